@@ -1,0 +1,108 @@
+//! Guards: disjunctions of conjunctions of inequalities.
+
+use crate::expr::{Expr, VarId};
+
+/// The relation in an inequality.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Comparison {
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+impl Comparison {
+    /// `<`, `<=`, `>` or `>=`.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Greater => ">",
+            Self::AtLeast => ">=",
+        }
+    }
+
+    /// Whether `value` stands in this relation to `threshold`.
+    #[inline]
+    pub fn holds(self, value: f64, threshold: f64) -> bool {
+        match self {
+            Self::Less => value < threshold,
+            Self::AtMost => value <= threshold,
+            Self::Greater => value > threshold,
+            Self::AtLeast => value >= threshold,
+        }
+    }
+
+    /// Whether it holds for large values.
+    pub fn is_above(self) -> bool {
+        matches!(self, Self::Greater | Self::AtLeast)
+    }
+}
+
+/// An expression against a constant.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Inequality {
+    /// The left side.
+    pub value: Expr,
+    /// The relation.
+    pub comparison: Comparison,
+    /// The right side.
+    pub threshold: f64,
+    /// The threshold's standard error, if known.
+    pub standard_error: Option<f64>,
+    /// How far from the threshold the training traces switched, in its unit. 0 when unknown.
+    pub deviation: f64,
+}
+
+impl Inequality {
+    /// An inequality with no error figures.
+    pub fn new(value: Expr, comparison: Comparison, threshold: f64) -> Self {
+        Self { value, comparison, threshold, standard_error: None, deviation: 0.0 }
+    }
+
+    /// The inequality that holds exactly where this one does not.
+    pub fn negated(&self) -> Self {
+        let comparison = match self.comparison {
+            Comparison::Less => Comparison::AtLeast,
+            Comparison::AtMost => Comparison::Greater,
+            Comparison::Greater => Comparison::AtMost,
+            Comparison::AtLeast => Comparison::Less,
+        };
+        Self { comparison, ..self.clone() }
+    }
+
+    /// The same with equality allowed.
+    pub fn closed(self) -> Self {
+        Self { comparison: if self.comparison.is_above() { Comparison::AtLeast } else { Comparison::AtMost }, ..self }
+    }
+
+    /// Whether it holds, with variable `i` at `values[i]`.
+    pub fn holds(&self, values: &[f64]) -> bool {
+        self.comparison.holds(self.value.eval(values), self.threshold)
+    }
+}
+
+/// Inequalities that must all hold. An empty clause always holds.
+pub type Clause = Vec<Inequality>;
+
+/// Clauses of which one must hold. A guard with no clause never holds.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Guard(pub Vec<Clause>);
+
+impl Guard {
+    /// Whether it holds, with variable `i` at `values[i]`.
+    pub fn holds(&self, values: &[f64]) -> bool {
+        self.0.iter().any(|clause| clause.iter().all(|inequality| inequality.holds(values)))
+    }
+
+    /// Every inequality of every clause.
+    pub fn inequalities(&self) -> impl Iterator<Item = &Inequality> {
+        self.0.iter().flatten()
+    }
+
+    /// The variables that it reads, possibly repeated.
+    pub fn variables(&self) -> Vec<VarId> {
+        self.inequalities().flat_map(|inequality| inequality.value.variables()).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! The variables that a spec declares and an automaton runs on.
+
+use crate::expr::{Expr, Syntax, VarId};
+
+/// What a variable stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The trace's time.
+    Time,
+    /// The time since the last edge.
+    Dwell,
+    /// A signal that a differential or difference equation predicts.
+    State,
+    /// A signal that a static map predicts.
+    Output,
+    /// A signal that the scenario gives.
+    Input {
+        /// Whether it is constant until the next row, rather than smooth.
+        held: bool,
+    },
+    /// The time derivative of a state or of a lower derivative. It is a state that traces lack.
+    Derivative {
+        /// The variable one order lower.
+        of: VarId,
+    },
+    /// The previous sample of a state, an input or a more recent past sample.
+    Past {
+        /// The variable one sample later.
+        of: VarId,
+    },
+}
+
+/// One variable.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Variable {
+    /// The name in expressions: `x`, `x'` or `x[k-1]`.
+    pub name: String,
+    /// What it stands for.
+    pub role: Role,
+    /// The trace column of a state, output or input. No other role has one.
+    pub column: Option<String>,
+}
+
+/// The variables of a spec or an automaton. Time and dwell come first, and each variable after the one it is `of`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Variables(Vec<Variable>);
+
+impl Variables {
+    /// The trace's time.
+    pub const TIME: VarId = VarId(0);
+    /// The time since the last edge.
+    pub const DWELL: VarId = VarId(1);
+
+    /// Time and dwell alone, under these names.
+    pub fn new(time: &str, dwell: &str) -> Self {
+        let clock = |name: &str, role| Variable { name: name.to_owned(), role, column: None };
+        Self(vec![clock(time, Role::Time), clock(dwell, Role::Dwell)])
+    }
+
+    /// Adds a state, output or input.
+    pub fn add_signal(&mut self, name: &str, column: &str, role: Role) -> VarId {
+        self.add(Variable { name: name.to_owned(), role, column: Some(column.to_owned()) })
+    }
+
+    /// The derivative of `of`, added if new.
+    pub fn add_derivative(&mut self, of: VarId) -> VarId {
+        let name = format!("{}'", self[of].name);
+        self.derivative(of).unwrap_or_else(|| self.add(Variable { name, role: Role::Derivative { of }, column: None }))
+    }
+
+    /// The sample before `of`, added if new.
+    pub fn add_past(&mut self, of: VarId) -> VarId {
+        let (signal, lag) = self.signal(of);
+        let name = format!("{}[k-{}]", self[signal].name, lag + 1);
+        self.past(of).unwrap_or_else(|| self.add(Variable { name, role: Role::Past { of }, column: None }))
+    }
+
+    fn add(&mut self, variable: Variable) -> VarId {
+        self.0.push(variable);
+        VarId(self.0.len() - 1)
+    }
+
+    /// How many there are, time and dwell included.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Every variable with its index.
+    pub fn iter(&self) -> impl Iterator<Item = (VarId, &Variable)> {
+        self.0.iter().enumerate().map(|(index, variable)| (VarId(index), variable))
+    }
+
+    /// The variables whose role passes `test`.
+    pub fn with_role(&self, test: impl Fn(Role) -> bool) -> Vec<VarId> {
+        self.iter().filter(|(_, variable)| test(variable.role)).map(|(id, _)| id).collect()
+    }
+
+    /// The variable with this name.
+    pub fn find(&self, name: &str) -> Option<VarId> {
+        self.0.iter().position(|variable| variable.name == name).map(VarId)
+    }
+
+    /// The derivative of `of`, if that is a variable.
+    pub fn derivative(&self, of: VarId) -> Option<VarId> {
+        self.0.iter().position(|variable| variable.role == Role::Derivative { of }).map(VarId)
+    }
+
+    /// The sample before `of`, if that is a variable.
+    pub fn past(&self, of: VarId) -> Option<VarId> {
+        self.0.iter().position(|variable| variable.role == Role::Past { of }).map(VarId)
+    }
+
+    /// The signal that `id` derives from, and the order of the derivative or the lag. A signal gives itself and 0.
+    pub fn signal(&self, mut id: VarId) -> (VarId, usize) {
+        let mut steps = 0;
+        while let Role::Derivative { of } | Role::Past { of } = self[id].role {
+            (id, steps) = (of, steps + 1);
+        }
+        (id, steps)
+    }
+
+    /// The inputs.
+    pub fn inputs(&self) -> Vec<VarId> {
+        self.with_role(|role| matches!(role, Role::Input { .. }))
+    }
+
+    /// The states and outputs: the signals that a model predicts.
+    pub fn predicted(&self) -> Vec<VarId> {
+        self.with_role(|role| matches!(role, Role::State | Role::Output))
+    }
+
+    /// What a run remembers and a reset may assign: states and their derivatives, or else the past samples of states.
+    pub fn memory(&self) -> Vec<VarId> {
+        let remembered = |(id, variable): &(VarId, &Variable)| match variable.role {
+            Role::State => self.past(*id).is_none(),
+            Role::Derivative { .. } => true,
+            Role::Past { .. } => self[self.signal(*id).0].role == Role::State,
+            _ => false,
+        };
+        self.iter().filter(remembered).map(|(id, _)| id).collect()
+    }
+
+    /// An expression in the syntax of specs, with every number exact.
+    pub fn print(&self, expr: &Expr) -> String {
+        expr.print(&Syntax::native(&|id| self[id].name.clone()))
+    }
+}
+
+impl std::ops::Index<VarId> for Variables {
+    type Output = Variable;
+
+    fn index(&self, id: VarId) -> &Variable {
+        &self.0[id.0]
+    }
+}

@@ -1,0 +1,185 @@
+//! Real expressions: the one type that specs, flows, guards and resets are written in.
+
+mod calculus;
+mod print;
+mod program;
+
+pub use print::{Power, Syntax, number, rounded};
+pub use program::Program;
+
+/// The index of a variable in [`Variables`](crate::automaton::Variables).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VarId(pub usize);
+
+/// A function of one argument.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Func {
+    Sin,
+    Cos,
+    Exp,
+    /// The natural logarithm.
+    Log,
+    /// The square root, and 0 below 0, so that a level that runs empty does not end a run.
+    Sqrt,
+    Abs,
+    Tanh,
+    /// -1, 0 or 1.
+    Sign,
+}
+
+impl Func {
+    /// Every function.
+    pub const ALL: [Self; 8] =
+        [Self::Sin, Self::Cos, Self::Exp, Self::Log, Self::Sqrt, Self::Abs, Self::Tanh, Self::Sign];
+
+    /// The name in a spec.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sin => "sin",
+            Self::Cos => "cos",
+            Self::Exp => "exp",
+            Self::Log => "log",
+            Self::Sqrt => "sqrt",
+            Self::Abs => "abs",
+            Self::Tanh => "tanh",
+            Self::Sign => "sign",
+        }
+    }
+
+    /// The value at `x`.
+    #[inline]
+    pub fn apply(self, x: f64) -> f64 {
+        match self {
+            Self::Sin => x.sin(),
+            Self::Cos => x.cos(),
+            Self::Exp => x.exp(),
+            Self::Log => x.ln(),
+            Self::Sqrt if x < 0.0 => 0.0,
+            Self::Sqrt => x.sqrt(),
+            Self::Abs => x.abs(),
+            Self::Tanh => x.tanh(),
+            Self::Sign if x == 0.0 => 0.0,
+            Self::Sign => x.signum(),
+        }
+    }
+}
+
+/// An arithmetic operator.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Op {
+    Add,
+    Sub,
+    Mul,
+    Div,
+}
+
+impl Op {
+    /// The value of `a op b`.
+    #[inline]
+    pub fn apply(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+        }
+    }
+}
+
+/// An expression tree. The arithmetic operators build one, folding constants and dropping zeros and ones.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Expr {
+    /// A number.
+    Const(f64),
+    /// A variable.
+    Var(VarId),
+    /// A negation.
+    Neg(Box<Expr>),
+    /// A sum, difference, product or quotient.
+    Binary(Op, Box<Expr>, Box<Expr>),
+    /// A power with a constant exponent.
+    Pow(Box<Expr>, f64),
+    /// A function call.
+    Call(Func, Box<Expr>),
+}
+
+impl Expr {
+    /// The direct operands.
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
+        let pair = match self {
+            Self::Const(_) | Self::Var(_) => [None, None],
+            Self::Neg(a) | Self::Pow(a, _) | Self::Call(_, a) => [Some(&**a), None],
+            Self::Binary(_, a, b) => [Some(&**a), Some(&**b)],
+        };
+        pair.into_iter().flatten()
+    }
+
+    /// Calls `visit` on this node and on all below it, from left to right.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
+        visit(self);
+        self.operands().for_each(|operand| operand.walk(visit));
+    }
+
+    /// The number of nodes.
+    pub fn size(&self) -> usize {
+        1 + self.operands().map(Self::size).sum::<usize>()
+    }
+
+    /// The variables that it reads, sorted, each once.
+    pub fn variables(&self) -> Vec<VarId> {
+        let mut found = Vec::new();
+        self.walk(&mut |node| {
+            if let Self::Var(id) = node {
+                found.push(*id);
+            }
+        });
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Rebuilds the tree with each number and variable replaced by `leaf`'s result, from left to right.
+    pub fn map_leaves(&self, leaf: &mut impl FnMut(&Expr) -> Expr) -> Expr {
+        match self {
+            Self::Const(_) | Self::Var(_) => leaf(self),
+            Self::Neg(a) => -a.map_leaves(leaf),
+            Self::Binary(op, a, b) => Self::binary(*op, a.map_leaves(leaf), b.map_leaves(leaf)),
+            Self::Pow(a, exponent) => a.map_leaves(leaf).pow(*exponent),
+            Self::Call(func, a) => a.map_leaves(leaf).call(*func),
+        }
+    }
+
+    /// Replaces each variable for which `value` gives an expression.
+    pub fn substitute(&self, value: &impl Fn(VarId) -> Option<Expr>) -> Expr {
+        self.map_leaves(&mut |leaf| match leaf {
+            Self::Var(id) => value(*id).unwrap_or_else(|| leaf.clone()),
+            _ => leaf.clone(),
+        })
+    }
+
+    /// The value, with variable `i` at `values[i]`. For many evaluations, compile a [`Program`].
+    pub fn eval(&self, values: &[f64]) -> f64 {
+        match self {
+            Self::Const(c) => *c,
+            Self::Var(id) => values[id.0],
+            Self::Neg(a) => -a.eval(values),
+            Self::Binary(op, a, b) => op.apply(a.eval(values), b.eval(values)),
+            Self::Pow(a, exponent) => power(a.eval(values), *exponent),
+            Self::Call(func, a) => func.apply(a.eval(values)),
+        }
+    }
+}
+
+/// Squares and cubes are the common powers, and multiplying is many times faster than `powf`.
+#[inline]
+fn power(base: f64, exponent: f64) -> f64 {
+    if exponent == 2.0 {
+        base * base
+    } else if exponent == 3.0 {
+        base * base * base
+    } else {
+        base.powf(exponent)
+    }
+}

@@ -1,0 +1,110 @@
+//! Expressions compiled for repeated evaluation.
+
+use std::collections::HashMap;
+
+use super::{Expr, Func, Op, power};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Step {
+    Binary(Op, usize, usize),
+    /// The exponent is kept as bits, so that steps can be hashed.
+    Pow(usize, u64),
+    Call(Func, usize),
+}
+
+/// A list of expressions as straight-line code over registers, with shared parts computed once.
+///
+/// The first registers are the variables, so a caller writes those, runs the program and reads the
+/// [`outputs`](Self::outputs). With several lanes, register `r` is `registers[r * lanes..][..lanes]`.
+#[derive(Debug, Clone)]
+pub struct Program {
+    /// The value that each register starts with. Only the constants' values matter.
+    initial: Vec<f64>,
+    /// Each step with the register that it writes, which lies after its operands.
+    steps: Vec<(usize, Step)>,
+    outputs: Vec<usize>,
+}
+
+impl Program {
+    /// Compiles expressions that read variables below `variables`.
+    pub fn new<'a>(variables: usize, expressions: impl IntoIterator<Item = &'a Expr>) -> Self {
+        let program = Self { initial: vec![0.0; variables], steps: Vec::new(), outputs: Vec::new() };
+        let mut compiler = Compiler { program, steps: HashMap::new(), constants: HashMap::new() };
+        let outputs = expressions.into_iter().map(|expr| compiler.compile(expr)).collect();
+        Self { outputs, ..compiler.program }
+    }
+
+    /// Fresh registers for `lanes` evaluations at once.
+    pub fn registers(&self, lanes: usize) -> Vec<f64> {
+        self.initial.iter().flat_map(|&value| std::iter::repeat_n(value, lanes)).collect()
+    }
+
+    /// The register that holds each expression's value after a run.
+    pub fn outputs(&self) -> &[usize] {
+        &self.outputs
+    }
+
+    /// Evaluates one lane.
+    #[inline]
+    pub fn run(&self, registers: &mut [f64]) {
+        for &(target, step) in &self.steps {
+            registers[target] = match step {
+                Step::Binary(op, a, b) => op.apply(registers[a], registers[b]),
+                Step::Pow(a, exponent) => power(registers[a], f64::from_bits(exponent)),
+                Step::Call(func, a) => func.apply(registers[a]),
+            };
+        }
+    }
+
+    /// Evaluates `lanes` lanes, in loops that the compiler vectorises.
+    pub fn run_lanes(&self, registers: &mut [f64], lanes: usize) {
+        for &(target, step) in &self.steps {
+            let (read, write) = registers.split_at_mut(target * lanes);
+            let (out, lane) = (&mut write[..lanes], |register: usize| &read[register * lanes..][..lanes]);
+            match step {
+                Step::Binary(Op::Add, a, b) => fill(out, lane(a), lane(b), |a, b| a + b),
+                Step::Binary(Op::Sub, a, b) => fill(out, lane(a), lane(b), |a, b| a - b),
+                Step::Binary(Op::Mul, a, b) => fill(out, lane(a), lane(b), |a, b| a * b),
+                Step::Binary(Op::Div, a, b) => fill(out, lane(a), lane(b), |a, b| a / b),
+                Step::Pow(a, exponent) => fill(out, lane(a), lane(a), |a, _| power(a, f64::from_bits(exponent))),
+                Step::Call(func, a) => fill(out, lane(a), lane(a), |a, _| func.apply(a)),
+            }
+        }
+    }
+}
+
+#[inline]
+fn fill(out: &mut [f64], a: &[f64], b: &[f64], apply: impl Fn(f64, f64) -> f64) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out = apply(a, b);
+    }
+}
+
+struct Compiler {
+    program: Program,
+    steps: HashMap<Step, usize>,
+    constants: HashMap<u64, usize>,
+}
+
+impl Compiler {
+    fn compile(&mut self, expr: &Expr) -> usize {
+        let step = match expr {
+            Expr::Var(id) => return id.0,
+            Expr::Const(c) => {
+                return *self.constants.entry(c.to_bits()).or_insert_with(|| {
+                    self.program.initial.push(*c);
+                    self.program.initial.len() - 1
+                });
+            }
+            Expr::Neg(a) => Step::Binary(Op::Mul, self.compile(&Expr::Const(-1.0)), self.compile(a)),
+            Expr::Binary(op, a, b) => Step::Binary(*op, self.compile(a), self.compile(b)),
+            Expr::Pow(a, exponent) => Step::Pow(self.compile(a), exponent.to_bits()),
+            Expr::Call(func, a) => Step::Call(*func, self.compile(a)),
+        };
+        *self.steps.entry(step).or_insert_with(|| {
+            self.program.initial.push(0.0);
+            self.program.steps.push((self.program.initial.len() - 1, step));
+            self.program.initial.len() - 1
+        })
+    }
+}

@@ -1,0 +1,16 @@
+//! Learns hybrid automata from traces, simulates them and compiles them to other tools.
+
+pub mod automaton;
+
+pub mod error;
+
+pub mod expr;
+
+pub mod spec;
+
+pub mod trace;
+
+pub use automaton::Automaton;
+pub use error::{Error, Result};
+pub use spec::Spec;
+pub use trace::Trace;

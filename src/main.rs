@@ -1,0 +1,3 @@
+//! The `modeforge` command.
+
+fn main() {}
