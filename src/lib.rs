@@ -4,6 +4,8 @@ pub mod automaton;
 
 pub mod error;
 
+pub mod export;
+
 pub mod expr;
 
 pub mod spec;

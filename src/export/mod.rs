@@ -1,0 +1,109 @@
+//! Back ends: a validated automaton in, files in memory out.
+#![allow(dead_code)]
+
+pub(crate) mod names;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+
+use crate::{Automaton, Error, Result, Trace};
+
+/// A language or format to export to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum Target {
+    /// SpaceEx XML with its .cfg, for verification tools.
+    SpaceEx,
+    /// A Modelica model.
+    Modelica,
+    /// One no_std Rust file.
+    Rust,
+    /// One C99 file.
+    C,
+    /// An FMI 2.0 co-simulation unit.
+    Fmu,
+    /// A Graphviz diagram.
+    Dot,
+}
+
+impl Target {
+    /// The name in messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SpaceEx => "SpaceEx",
+            Self::Modelica => "Modelica",
+            Self::Rust => "Rust",
+            Self::C => "C",
+            Self::Fmu => "FMU",
+            Self::Dot => "dot",
+        }
+    }
+
+    /// The error for something that this target can't express.
+    pub(crate) fn refusal(self, cause: impl Into<String>) -> Error {
+        Error::Export { target: self.name(), cause: cause.into() }
+    }
+}
+
+/// The floating-point type of generated Rust and C.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+pub enum Float {
+    /// Single precision, which a Cortex-M4 has in hardware.
+    F32,
+    /// Double precision.
+    #[default]
+    F64,
+}
+
+/// What to export besides the model, and how.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Makes the export a test bench that repeats `simulate` on this scenario.
+    pub scenario: Option<Trace>,
+    /// How many rows of the scenario are its warm-up. By default, those that hold measurements.
+    pub warmup: Option<usize>,
+    /// The floating-point type, for Rust and C.
+    pub float: Float,
+}
+
+/// One exported file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct File {
+    /// `None` for the output file itself. A companion has the output's path with this extension.
+    pub extension: Option<&'static str>,
+    /// The contents.
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    /// The output file itself.
+    pub(crate) fn main(contents: impl Into<Vec<u8>>) -> Self {
+        Self { extension: None, bytes: contents.into() }
+    }
+}
+
+/// Compiles an automaton. `stem` is the output's file name without its extension. The output file comes first.
+pub fn export(automaton: &Automaton, target: Target, options: &Options, stem: &str) -> Result<Vec<File>> {
+    let _ = (automaton, options, stem);
+    Err(target.refusal("this back end is not written yet"))
+}
+
+/// Renders the first of `templates`, each a name and a source. It may include or import the others.
+///
+/// An undefined variable is an error. Nothing is escaped, and a line that holds only a block tag leaves no trace.
+pub(crate) fn render(target: Target, templates: &[(&str, &str)], context: impl serde::Serialize) -> Result<String> {
+    let attempt = || {
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_syntax(
+            SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true).build()?,
+        );
+        for (name, source) in templates {
+            environment.add_template(name, source)?;
+        }
+        environment.get_template(templates[0].0)?.render(Serde(context))
+    };
+    attempt().map_err(|fault: minijinja::Error| target.refusal(format!("a template failed: {fault:#}")))
+}
