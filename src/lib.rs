@@ -10,6 +10,8 @@ pub mod expr;
 
 pub mod spec;
 
+pub mod text;
+
 pub mod trace;
 
 pub use automaton::Automaton;

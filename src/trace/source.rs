@@ -1,0 +1,95 @@
+//! Opens a trace file or standard input as blocks of whole lines in UTF-8.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::split::whole_lines;
+
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
+/// The longest line, in bytes. A row of 100,000 numbers fits, and a file with no line ends is refused early.
+const LONGEST_LINE: usize = 1 << 22;
+
+/// The bytes that the encoding is found from. Names and units, where it matters, come first.
+const ENCODING_SAMPLE: usize = 1 << 12;
+
+type Bytes = Box<dyn Read + Send>;
+
+/// Text that is read block by block.
+pub(super) struct Source {
+    reader: Bytes,
+    /// What was read after the last whole line.
+    pending: Vec<u8>,
+    /// Whether to hand on lines as they arrive, rather than wait for a full block.
+    pub live: bool,
+    ended: bool,
+}
+
+impl Source {
+    pub fn open(path: &Path, encoding: Option<&str>, live: bool) -> io::Result<Self> {
+        let raw: Bytes = if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let (start, raw) = peek(raw, live)?;
+        let (start, unpacked) = match start[..] {
+            [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(raw)), live)?,
+            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                return Err(io::Error::other("this is a workbook or an archive; save the table as CSV"));
+            }
+            _ => (start, raw),
+        };
+        let encoding = match encoding {
+            Some(label) => Encoding::for_label(label.as_bytes())
+                .ok_or_else(|| io::Error::other(format!("the spec's encoding `{label}` is unknown")))?,
+            None => crate::text::encoding(&start),
+        };
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(Some(encoding).filter(|encoding| *encoding != UTF_8));
+        let reader = Box::new(decoder.bom_override(true).utf8_passthru(true).strip_bom(true).build(unpacked));
+        Ok(Self { reader, pending: Vec::new(), live, ended: false })
+    }
+
+    /// Whole lines of about `size` bytes in all, or `None` at the end.
+    pub fn block(&mut self, size: usize) -> io::Result<Option<Vec<u8>>> {
+        let mut block = std::mem::take(&mut self.pending);
+        while !self.ended {
+            self.ended = read_more(&mut self.reader, &mut block, size, self.live)? == 0;
+            let length = if self.ended { block.len() } else { whole_lines(&block) };
+            if length > 0 {
+                self.pending = block.split_off(length);
+                break;
+            }
+            if block.len() > LONGEST_LINE {
+                return Err(io::Error::other(format!("a line is longer than {} MB", LONGEST_LINE >> 20)));
+            }
+        }
+        Ok(Some(block).filter(|block| !block.is_empty()))
+    }
+}
+
+/// Appends `size` bytes, or fewer at the end. If `live`, it appends what has arrived.
+fn read_more(reader: &mut Bytes, buffer: &mut Vec<u8>, size: usize, live: bool) -> io::Result<usize> {
+    let before = buffer.len();
+    buffer.resize(before + size, 0);
+    let mut filled = before;
+    while filled < buffer.len() && !(live && filled > before) {
+        match reader.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    buffer.truncate(filled);
+    Ok(filled - before)
+}
+
+/// The first bytes, and a reader that still gives them.
+fn peek(mut reader: Bytes, live: bool) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut start = Vec::new();
+    read_more(&mut reader, &mut start, ENCODING_SAMPLE, live)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+}
