@@ -1,11 +1,11 @@
 //! Parses one block of lines into columns. Blocks don't depend on each other, so they are parsed in parallel.
 
+use super::Decimal;
 use super::cell::{Flaw, Kind, is_missing};
 use super::head::{comment_text, is_ignored};
 use super::plan::{Plan, Purpose, Time};
 use super::split::{self, Cells, Line, Lines};
 use super::stamp::{Format, Stamps};
-use super::Decimal;
 
 /// The most characters of a cell that a message repeats.
 const SHOWN_CHARACTERS: usize = 40;
@@ -109,7 +109,11 @@ impl<'a> Parser<'a> {
         let mut cells = Cells::new(line, head.separator);
         let points = head.notation.decimal == Decimal::Point;
         for (column, used) in self.uses.iter().enumerate() {
-            if used.number && !used.text && points && let Some(number) = cells.next_plain_number() {
+            if used.number
+                && !used.text
+                && points
+                && let Some(number) = cells.next_plain_number()
+            {
                 self.numbers[column] = number;
                 continue;
             }

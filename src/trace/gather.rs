@@ -128,7 +128,9 @@ impl Gatherer {
 
     /// What was left out at the end of the file.
     pub fn note(&self) -> Option<String> {
-        self.end.as_ref().map(|(line, _)| format!("the rows end at line {}; line {line} on is left out", self.last_line))
+        self.end
+            .as_ref()
+            .map(|(line, _)| format!("the rows end at line {}; line {line} on is left out", self.last_line))
     }
 }
 

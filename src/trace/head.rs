@@ -74,7 +74,9 @@ impl<'a> Row<'a> {
 #[inline]
 pub(super) fn comment_text(line: &[u8]) -> Option<&[u8]> {
     match line.trim_ascii_start() {
-        [b'#', rest @ ..] if ["N/A", "DIV/", "VALUE!", "REF!", "NUM!"].iter().any(|e| rest.starts_with(e.as_bytes())) => {
+        [b'#', rest @ ..]
+            if ["N/A", "DIV/", "VALUE!", "REF!", "NUM!"].iter().any(|e| rest.starts_with(e.as_bytes())) =>
+        {
             None
         }
         [b'#' | b'%', rest @ ..] | [b'/', b'/', rest @ ..] => Some(rest),

@@ -157,7 +157,8 @@ impl Trace {
                 gaps if gaps == rows => return Err(self.error(format!("the input `{column}` has no samples"))),
                 gaps => {
                     fill_gaps(&time[0], samples, held);
-                    self.notes.push(format!("the input `{column}` is filled in where it is missing: {gaps} of {rows} rows"));
+                    self.notes
+                        .push(format!("the input `{column}` is filled in where it is missing: {gaps} of {rows} rows"));
                 }
             }
         }

@@ -4,9 +4,8 @@ use super::cell::Kind;
 use super::head::Head;
 
 /// Names of time columns, the surest first.
-const TIME_NAMES: [&str; 12] = [
-    "time", "t", "timestamp", "datetime", "zeit", "temps", "tiempo", "tempo", "elapsed", "seconds", "epoch", "date",
-];
+const TIME_NAMES: [&str; 12] =
+    ["time", "t", "timestamp", "datetime", "zeit", "temps", "tiempo", "tempo", "elapsed", "seconds", "epoch", "date"];
 
 /// Names of columns that tell runs apart.
 const RUN_NAMES: [&str; 10] =

@@ -5,7 +5,7 @@ use super::head::Head;
 use super::names::{alike, is_time_name};
 use super::plan::{Time, time_in};
 use super::stamp::Format;
-use super::{Clock, Layout, Runs, Separator, Decimal};
+use super::{Clock, Decimal, Layout, Runs, Separator};
 
 /// Names under which instruments give the sample period once.
 const PERIOD_NAMES: [&str; 5] = ["increment", "ts", "dt", "sample interval", "sample period"];

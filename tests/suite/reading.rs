@@ -1,0 +1,187 @@
+//! Trace files as people and instruments save them.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use modeforge::automaton::{Role, Variables};
+use modeforge::expr::VarId;
+use modeforge::trace::{self, Clock, Layout, Runs, Table};
+use modeforge::{Error, Trace};
+
+const X: VarId = VarId(2);
+const U: VarId = VarId(3);
+
+fn variables() -> Variables {
+    let mut variables = Variables::new("t", "dwell");
+    variables.add_signal("x", "x", Role::State);
+    variables.add_signal("u", "u", Role::Input { held: false });
+    variables
+}
+
+fn saved(bytes: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    file
+}
+
+fn read(bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec<Trace>, String> {
+    trace::read(saved(bytes).path(), layout, &variables()).map_err(|error| match error {
+        Error::Trace { line, cause, .. } => format!("{}: {cause}", line.unwrap_or(0)),
+        other => other.to_string(),
+    })
+}
+
+fn one(text: impl AsRef<[u8]>) -> Trace {
+    let text = text.as_ref();
+    read(text, &Layout::default()).unwrap_or_else(|error| panic!("{error} in {}", text.escape_ascii())).remove(0)
+}
+
+fn assert_clean(text: impl AsRef<[u8]>) {
+    let trace = one(&text);
+    let columns = [trace.time(), trace.column(X), trace.column(U)];
+    assert_eq!(columns, [[0.0, 0.5, 1.0], [1.5, -2.25, 1e3], [1.0, 0.0, 1.0]], "{}", text.as_ref().escape_ascii());
+}
+
+const CLEAN: &str = "time,x,u\n0,1.5,1\n0.5,-2.25,0\n1,1000,1\n";
+
+#[test]
+fn dialects_give_the_clean_result() {
+    for separator in [";", "\t", " ", "   ", "|", ", ", " , "] {
+        assert_clean(CLEAN.replace(',', separator));
+    }
+    for separator in [";", "\t", " "] {
+        assert_clean(CLEAN.replace(',', separator).replace('.', ","));
+    }
+    for line_end in ["\r\n", "\r", "\n\n", ",\n", "\n# note\n", "\n,,\n", "\n  \n"] {
+        assert_clean(CLEAN.replace('\n', line_end));
+    }
+    for preamble in
+        ["\u{feff}", "Run 7\n\n", "sep=,\n", "Rate,100\nDate,2024-01-02\n", "# ", ",Tank,\n", "a,b,c\n1,2,3\n"]
+    {
+        assert_clean(format!("{preamble}{CLEAN}"));
+    }
+    for header in ["time,x,u\ns,m,-", "Time (s), X ,U", "\"time\",\"x\",\"u\"", "time,x,u\n[s],[°C],[1]"] {
+        assert_clean(CLEAN.replace("time,x,u", header));
+    }
+    assert_clean(CLEAN.trim_end());
+    assert_clean("note,u,x,time\n\"a,\nb\",True,1.5,0\n5\" pipe,FALSE,\u{2212}2.25,0.5\n,true,\"1,000.0\",1\n");
+    assert_clean("Time (s)  x  u\n0 1.5 1\n0.5 -2.25 0\n1 1e3 1\n");
+    assert_clean("time,x,u\n0,1.5,1\ntime,x,u\n0.5,-2.25,0\n1,1000,1\n");
+}
+
+#[test]
+fn encodings_and_gzip_give_the_clean_result() {
+    let marked = format!("\u{feff}{CLEAN}");
+    assert_clean(marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_clean(marked.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(CLEAN.as_bytes()).unwrap();
+    let packed = packer.finish().unwrap();
+    assert_clean(&packed);
+    assert!(read(&packed[..packed.len() - 9], &Layout::default()).is_err());
+
+    let western = saved(b"Zeit;Temp (\xb0C);H\xf6he\n0;1;2\n1;2;3\n");
+    let survey = Table::open(western.path(), &Layout::default()).unwrap().survey(&Layout::default()).unwrap();
+    assert_eq!(survey.signals, ["Temp (°C)", "Höhe"]);
+}
+
+#[test]
+fn dates_and_epoch_times_keep_their_nanoseconds() {
+    for (first, second) in [
+        ("1700000000000000001", "1700000001000000003"),
+        ("1700000000.000000001", "1.700000001000000003e9"),
+        ("1700000000000.000001", "1700000001000.000003"),
+        ("2024-03-31T01:59:59.000000001+01:00", "2024-03-31T03:00:00.000000003+0200"),
+        ("2024-01-02 23:59:59", "2024-01-03 00:00:00.000000002"),
+        ("31.01.2024 10:00:00", "31.01.2024 10:00:01.000000002"),
+        ("1/31/2024 12:59:59 PM", "1/31/2024 1:00:00.000000002 PM"),
+        ("23:59:59.5", "00:00:00.500000002"),
+    ] {
+        assert_eq!(one(format!("time,x,u\n{first},1,1\n{second},2,1\n")).time(), [0.0, 1.000000002], "{first}");
+    }
+    assert_eq!(one("Date,Time,x,u\n2024-01-02,10:00:00,1,1\n2024-01-03,10:00:01,1,1\n").time(), [0.0, 86401.0]);
+}
+
+#[test]
+fn gaps_stay_in_states_and_are_filled_in_inputs() {
+    let trace = one("t,x,u\n0,,\n1,NaN,2\n1,5,n/a\n2,#N/A,\n5,6,10\n");
+    assert_eq!(trace.column(X).iter().map(|x| x.is_nan()).collect::<Vec<_>>(), [true, true, false, true, false]);
+    assert_eq!(trace.column(U), [2.0, 2.0, 2.0, 4.0, 10.0]);
+    assert_eq!(trace.notes, ["the input `u` is filled in where it is missing: 3 of 5 rows"]);
+}
+
+#[test]
+fn faults_are_named_with_their_line() {
+    for (text, message) in [
+        ("", "0: the file is empty"),
+        ("t,x,u\n", "0: the file has no rows of numbers"),
+        ("t,xx,u\n0,1,2\n", "1: no column is named `x` (there are `t`, `xx`, `u`); did you mean `xx`?"),
+        ("t,x,x,u\n0,1,2,3\n", "1: two columns are named `x`"),
+        ("x,u\n0,1\n", "1: no column holds the time"),
+        ("t,x,u\n0,oops,2\n1,1,2\n2,1,2\n", "2: `oops` in column `x` is not a number"),
+        ("t,x,u\r\n0,1,2\r\n\r\n1,inf,2\r\n", "4: `inf` in column `x` is infinite"),
+        ("t,x,u\n0,1,2\n,1,2\n", "3: the row has samples but no time"),
+        ("t,x,u\n1,1,2\n0,1,2\n", "3: time runs backwards, from 1 to 0"),
+        ("t,x,u\n0,1,2\n1,2\n2,1,2\n", "3: the row has 2 of 3 cells"),
+        ("t,x,u\n0,1,2\n1,1,234.5,2\n2,1,2\n", "3: the row has 4 of 3 cells"),
+        ("t\tx\tu\n0\t1,234\t2\n", "2: `1,234` in column `x` may have decimals or thousands"),
+        ("t,x,u\n01/02/2024,1,2\n", "1: the date `01/02/2024` may have the day or the month first"),
+        ("t,x,u\n0,1,\n", "0: the input `u` has no samples"),
+        ("t,x,u\n0,1,2\n1,1,2\nTotal,2,4\n", "4: `Total` in column `t` is not a number; to leave out such lines"),
+        ("t,x,u\n0,1,2\n\nPaused,by hand\n1,1,2\n", "4: `Paused` in column `t` is not a number"),
+    ] {
+        let error = read(text, &Layout::default()).unwrap_err();
+        assert!(error.starts_with(message), "{text:?}: {error}");
+    }
+}
+
+#[test]
+fn a_second_table_or_a_line_that_was_cut_off_ends_the_rows() {
+    for end in ["\nTrack,Length\n1,5\n", "1.5,7"] {
+        assert_clean(format!("{CLEAN}{end}"));
+        assert!(one(format!("{CLEAN}{end}")).notes[0].starts_with("the rows end at line 4"));
+    }
+}
+
+#[test]
+fn runs_keep_the_row_numbers_of_their_file() {
+    let text = "id,t,x,u\na,0,1,0\nb,0,2,0\nb,1,3,0\n\na,1,4,0\n";
+    let runs = read(text, &Layout { runs: Some(Runs::By("id".into())), ..Layout::default() }).unwrap();
+    let rows: Vec<_> =
+        runs.iter().map(|run| (run.run.as_deref(), run.column(X), [0, 1].map(|r| run.file_row(r)))).collect();
+    assert_eq!(rows, [(Some("a"), &[1.0, 4.0][..], [0, 3]), (Some("b"), &[2.0, 3.0], [1, 2])]);
+
+    let text = "t,x,u\n0,1,0\n1,2,0\n0,3,0\n";
+    let runs = read(text, &Layout { runs: Some(Runs::Restart), ..Layout::default() }).unwrap();
+    assert_eq!((runs[1].column(X), runs[1].file_row(0)), (&[3.0][..], 2));
+}
+
+#[test]
+fn rows_may_be_a_period_apart() {
+    let layout = Layout { time: Clock::Every(0.1), ..Layout::default() };
+    assert_eq!(read("x,u\n1,1\n2,1\n,\n4,1\n", &layout).unwrap()[0].time(), [0.0, 0.1, 0.2, 0.3]);
+}
+
+#[test]
+fn a_file_of_many_blocks_keeps_its_rows_and_line_numbers() {
+    let rows = 300_000;
+    let mut text = String::from("t,x,u,note\r\n");
+    (0..rows).for_each(|row| write!(text, "{row},{row}.5,1,\"two\nlines\"\r\n").unwrap());
+    assert!(one(&text).column(X).iter().copied().eq((0..rows).map(|row| f64::from(row) + 0.5)));
+    let error = read(text + "0,0,0,\n", &Layout::default()).unwrap_err();
+    assert!(error.starts_with(&format!("{}: time runs backwards", 2 * rows + 2)), "{error}");
+}
+
+#[test]
+fn a_trace_from_memory_is_checked() {
+    let new = |time: &[f64], x: &[f64]| {
+        Trace::new("memory", &variables(), time.to_vec(), [("x", x.to_vec()), ("u", vec![0.0; 2])])
+            .map_err(|error| error.to_string())
+    };
+    assert_eq!(new(&[0.0, 1.0], &[2.0, 3.0]).unwrap().column(X), [2.0, 3.0]);
+    assert_eq!(new(&[0.0, 1.0], &[2.0]).unwrap_err(), "memory: `x` has 1 samples for 2 times");
+    assert_eq!(
+        new(&[1.0, 0.0], &[2.0, 3.0]).unwrap_err(),
+        "memory: the time of row 1 is not finite, or runs backwards"
+    );
+}
