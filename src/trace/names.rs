@@ -101,7 +101,8 @@ impl Head {
     /// The time column of a file whose spec names none: by its name, or else the first with dates or values.
     pub fn time_column(&self) -> usize {
         let filled = || self.filled.iter().copied();
-        let named = filled().filter_map(|column| Some((time_rank(self.names.get(column)?)?, column))).min();
+        let ranked = self.names.iter().enumerate().filter_map(|(column, name)| Some((time_rank(name)?, column)));
+        let named = ranked.filter(|(_, column)| self.cells(*column).any(|cell| Kind::of(cell).is_value())).min();
         let dated = || filled().find(|column| self.kind(*column) == Kind::Date);
         let first = || filled().find(|column| Some(*column) != self.run_column());
         named.map(|(_, column)| column).or_else(dated).or_else(first).unwrap_or(0)
