@@ -8,6 +8,8 @@ pub mod export;
 
 pub mod expr;
 
+mod limits;
+
 pub mod spec;
 
 pub mod text;

@@ -2,7 +2,9 @@
 //!
 //! `docs/semantics.md` says how one runs.
 
+mod file;
 mod guard;
+mod show;
 mod validate;
 mod variables;
 

@@ -1,5 +1,6 @@
 //! The variables that a spec declares and an automaton runs on.
 
+use super::Timing;
 use crate::expr::{Expr, Syntax, VarId};
 
 /// What a variable stands for.
@@ -138,6 +139,21 @@ impl Variables {
             _ => false,
         };
         self.iter().filter(remembered).map(|(id, _)| id).collect()
+    }
+
+    /// The target of a signal's flow equation: its highest derivative that is a variable, or else itself.
+    pub(crate) fn flow_target(&self, signal: VarId) -> VarId {
+        std::iter::successors(Some(signal), |&lower| self.derivative(lower)).last().unwrap_or(signal)
+    }
+
+    /// The left side of the flow equation with this target: `x''`, `x[k]` or `y`.
+    pub(crate) fn flow_side(&self, target: VarId, timing: Timing) -> String {
+        let Variable { name, role, .. } = &self[target];
+        match (role, timing) {
+            (Role::Output, _) => name.clone(),
+            (_, Timing::Discrete) => format!("{name}[k]"),
+            _ => format!("{name}'"),
+        }
     }
 
     /// An expression in the syntax of specs, with every number exact.

@@ -1,8 +1,18 @@
 //! The spec: which columns are states and inputs, and the candidate flow functions Φ.
 
-use crate::automaton::{Timing, Variables};
+mod domain;
+pub(crate) mod expression;
+pub(crate) mod names;
+mod read;
+mod scope;
+pub(crate) mod syntax;
+
+use std::path::Path;
+
+use crate::automaton::{Role, Timing, Variables};
 use crate::expr::{Expr, Func, Op, VarId};
-use crate::trace::Layout;
+use crate::trace::{Clock, Layout};
+use crate::{Error, Result, limits};
 
 /// An operator that symbolic regression may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,4 +83,57 @@ pub struct Spec {
     pub modes: std::ops::RangeInclusive<usize>,
     /// Whether the flows are only assumed, as first-order `matrix`, so that the learner may raise their orders.
     pub find_orders: bool,
+}
+
+impl Spec {
+    /// Parses a spec. `file_name` is for error messages.
+    pub fn parse(text: &str, file_name: &str) -> Result<Self> {
+        limits::check_bytes(text, file_name, "a spec", limits::SPEC_BYTES)?;
+        read::read(text).map_err(|fault| fault.in_file(file_name, text))
+    }
+
+    /// Reads a spec file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(&crate::text::read(path)?, &path.display().to_string())
+    }
+
+    /// The spec to use when there is none: each column is a state, and the flows are `matrix` at an order to be found.
+    pub fn assume(layout: Layout, state_columns: &[String]) -> Result<Self> {
+        if !(1..=limits::SIGNALS).contains(&state_columns.len()) {
+            let (count, limit) = (state_columns.len(), limits::SIGNALS);
+            let cause = format!("the trace has {count} numeric columns besides time, and a model has 1 to {limit}");
+            return Err(Error::Learn { cause: format!("{cause}; name the states in a spec") });
+        }
+        let mut taken = names::identifiers(state_columns);
+        let time = match &layout.time {
+            Clock::Column(column) if syntax::is_identifier(column) => column,
+            _ => "time",
+        };
+        let time = names::unused(time, &taken);
+        taken.push(time.clone());
+        let mut variables = Variables::new(&time, &names::unused("dwell", &taken));
+        let states = taken.iter().zip(state_columns);
+        let targets: Vec<VarId> = states.map(|(name, column)| variables.add_signal(name, column, Role::State)).collect();
+        let terms = std::iter::once(Expr::Const(1.0)).chain(targets.iter().copied().map(Expr::Var)).collect();
+        let flows = vec![Candidates { targets, domain: Domain::Linear(terms) }];
+        Ok(Self { flows, find_orders: true, ..Self::without_flows(layout, variables) })
+    }
+
+    /// Every setting at its default.
+    fn without_flows(layout: Layout, variables: Variables) -> Self {
+        Self {
+            name: "learned".to_owned(),
+            layout,
+            variables,
+            flows: Vec::new(),
+            guard_terms: None,
+            tolerance: Vec::new(),
+            window: None,
+            step: None,
+            timing: None,
+            modes: 1..=usize::MAX,
+            find_orders: false,
+        }
+    }
 }

@@ -1,0 +1,162 @@
+//! An automaton as text for people: what `show` prints, and the lines that diagrams and reports reuse.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::{Automaton, Edge, Equation, Guard, Inequality, LocationId, Timing, Variables};
+use crate::expr::{Expr, number, rounded};
+
+/// The most significant digits shown. Rounding here moves a run by less than the simulator's own error.
+const DIGITS: usize = 10;
+/// Digits shown below a standard error's first. Coefficients of correlated terms are pinned down together far more
+/// tightly than each alone, so one or two would not do.
+const GUARD_DIGITS: f64 = 3.0;
+/// Significant digits of an error figure.
+const ERROR_DIGITS: usize = 2;
+
+/// `value` without the digits that its standard error makes meaningless.
+fn shown(value: f64, standard_error: Option<f64>) -> f64 {
+    let known = standard_error.filter(|error| *error > 0.0);
+    let digits = known.map_or(f64::INFINITY, |error| (value.abs() / error).log10().ceil().max(1.0) + GUARD_DIGITS);
+    rounded(value, (digits as usize).min(DIGITS))
+}
+
+fn with_shown_numbers(expr: &Expr) -> Expr {
+    expr.map_leaves(&mut |leaf| match leaf {
+        Expr::Const(c) => Expr::Const(shown(*c, None)),
+        variable => variable.clone(),
+    })
+}
+
+fn error_text(error: f64) -> String {
+    number(rounded(error, ERROR_DIGITS))
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// A guard in the syntax of model files, with each inequality spelled by `spell`.
+pub(super) fn guard_with(guard: &Guard, spell: impl Fn(&Inequality) -> String) -> String {
+    let join = |parts: Vec<String>, word, empty: &str| if parts.is_empty() { empty.to_owned() } else { parts.join(word) };
+    let clauses = guard.0.iter().map(|clause| join(clause.iter().map(&spell).collect(), " and ", "true"));
+    join(clauses.collect(), " or ", "false")
+}
+
+impl Automaton {
+    /// `x'' = -9.81 - 0.1*x'`.
+    pub(crate) fn flow_text(&self, equation: &Equation) -> String {
+        format!("{} = {}", self.variables.flow_side(equation.target, self.timing), self.right_side_text(equation))
+    }
+
+    /// `x' := -0.9*x'`.
+    pub(crate) fn reset_text(&self, equation: &Equation) -> String {
+        format!("{} := {}", self.variables[equation.target].name, self.right_side_text(equation))
+    }
+
+    fn right_side_text(&self, equation: &Equation) -> String {
+        // A difference equation adds up its rounding errors row by row, and an offset such as an epoch time needs
+        // all its digits.
+        if self.reads_time(&equation.value) {
+            return self.variables.print(&equation.value);
+        }
+        if equation.standard_errors.is_empty() || self.timing == Timing::Discrete {
+            return self.variables.print(&with_shown_numbers(&equation.value));
+        }
+        let terms = equation.value.terms().into_iter().zip(&equation.standard_errors);
+        let terms = terms.map(|((c, term), &error)| (shown(c, Some(error)), with_shown_numbers(&term)));
+        self.variables.print(&Expr::weighted_sum(terms))
+    }
+
+    fn reads_time(&self, expr: &Expr) -> bool {
+        expr.variables().contains(&Variables::TIME)
+    }
+
+    /// The standard error of each coefficient, by its term: `constant ±0.02, x ±0.0013`. `None` when unknown.
+    pub(crate) fn standard_errors_text(&self, equation: &Equation) -> Option<String> {
+        let each = equation.value.terms().into_iter().zip(&equation.standard_errors).map(|((_, term), &error)| {
+            let constant = term == Expr::Const(1.0);
+            let term = if constant { "constant".to_owned() } else { self.variables.print(&with_shown_numbers(&term)) };
+            format!("{term} ±{}", error_text(error))
+        });
+        Some(each.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    }
+
+    /// `x + 0.5*v <= 3`.
+    pub(crate) fn inequality_text(&self, inequality: &Inequality) -> String {
+        let Inequality { value, comparison, threshold, standard_error, .. } = inequality;
+        let (value, threshold) = if self.reads_time(value) {
+            (value.clone(), *threshold)
+        } else {
+            (with_shown_numbers(value), shown(*threshold, *standard_error))
+        };
+        format!("{} {} {}", self.variables.print(&value), comparison.symbol(), number(threshold + 0.0))
+    }
+
+    /// `x <= 0 and v < 0 or dwell >= 3`.
+    pub(crate) fn guard_text(&self, guard: &Guard) -> String {
+        guard_with(guard, |inequality| self.inequality_text(inequality))
+    }
+
+    /// `x <= 25 and (h >= 0 or v >= 0)`. `None` when no edge leaves the location.
+    pub(crate) fn invariant_text(&self, location: LocationId) -> Option<String> {
+        let invariant = self.invariant(location);
+        let choices = invariant.iter().map(|choice| {
+            let text = self.guard_text(&Guard(choice.iter().map(|inequality| vec![inequality.clone()]).collect()));
+            if choice.len() > 1 && invariant.len() > 1 { format!("({text})") } else { text }
+        });
+        Some(choices.collect::<Vec<_>>().join(" and ")).filter(|text| !text.is_empty())
+    }
+
+    /// When guards are checked, in words.
+    pub(crate) fn timing_text(&self) -> String {
+        let period = number(shown(self.period, None));
+        match self.timing {
+            Timing::Continuous => "continuous switching".to_owned(),
+            Timing::Sampled => format!("switching sampled every {period}"),
+            Timing::Discrete => format!("discrete time with period {period}"),
+        }
+    }
+
+    fn write_equation(&self, f: &mut Formatter, indent: &str, text: &str, equation: &Equation) -> Result {
+        writeln!(f, "{indent}{text}")?;
+        self.standard_errors_text(equation).map_or(Ok(()), |errors| writeln!(f, "{indent}    standard errors: {errors}"))
+    }
+
+    fn write_edge(&self, f: &mut Formatter, edge: &Edge) -> Result {
+        write!(f, "  -> {} when {}", self.locations[edge.to.0].name, self.guard_text(&edge.guard))?;
+        let mut notes: Vec<String> = edge.switches.iter().map(|&count| counted(count, "switch", "switches")).collect();
+        if edge.guard.inequalities().any(|inequality| inequality.standard_error.is_some()) {
+            let spell = |each: &Inequality| each.standard_error.map_or("?".into(), |e| format!("±{}", error_text(e)));
+            let errors: Vec<String> = edge.guard.inequalities().map(spell).collect();
+            notes.push(format!("threshold{} {}", if errors.len() == 1 { "" } else { "s" }, errors.join(", ")));
+        }
+        if notes.is_empty() { writeln!(f) } else { writeln!(f, "  ({})", notes.join("; ")) }?;
+        edge.reset.iter().try_for_each(|reset| self.write_equation(f, "       ", &self.reset_text(reset), reset))
+    }
+}
+
+impl Display for Automaton {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        let modes = counted(self.modes.len(), "mode", "modes");
+        let locations = counted(self.locations.len(), "location", "locations");
+        let edges = counted(self.edges.len(), "edge", "edges");
+        writeln!(f, "{}: {modes}, {locations}, {edges}, {}", self.name, self.timing_text())?;
+        for (_, variable) in self.variables.iter() {
+            if let Some(column) = variable.column.as_ref().filter(|column| **column != variable.name) {
+                writeln!(f, "  {} is the column {column:?}", variable.name)?;
+            }
+        }
+        for mode in &self.modes {
+            writeln!(f, "\nmode {}", mode.name)?;
+            mode.flow.iter().try_for_each(|equation| self.write_equation(f, "  ", &self.flow_text(equation), equation))?;
+        }
+        for (index, location) in self.locations.iter().enumerate() {
+            let id = LocationId(index);
+            let start = if id == self.start.location { ", start" } else { "" };
+            writeln!(f, "\nlocation {} (mode {}{start})", location.name, self.mode(id).name)?;
+            self.invariant_text(id).map_or(Ok(()), |invariant| writeln!(f, "  invariant {invariant}"))?;
+            self.edges_from(id).try_for_each(|(_, edge)| self.write_edge(f, edge))?;
+        }
+        Ok(())
+    }
+}
