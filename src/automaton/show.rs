@@ -37,7 +37,8 @@ fn counted(count: usize, one: &str, many: &str) -> String {
 
 /// A guard in the syntax of model files, with each inequality spelled by `spell`.
 pub(super) fn guard_with(guard: &Guard, spell: impl Fn(&Inequality) -> String) -> String {
-    let join = |parts: Vec<String>, word, empty: &str| if parts.is_empty() { empty.to_owned() } else { parts.join(word) };
+    let join =
+        |parts: Vec<String>, word, empty: &str| if parts.is_empty() { empty.to_owned() } else { parts.join(word) };
     let clauses = guard.0.iter().map(|clause| join(clause.iter().map(&spell).collect(), " and ", "true"));
     join(clauses.collect(), " or ", "false")
 }
@@ -119,7 +120,8 @@ impl Automaton {
 
     fn write_equation(&self, f: &mut Formatter, indent: &str, text: &str, equation: &Equation) -> Result {
         writeln!(f, "{indent}{text}")?;
-        self.standard_errors_text(equation).map_or(Ok(()), |errors| writeln!(f, "{indent}    standard errors: {errors}"))
+        self.standard_errors_text(equation)
+            .map_or(Ok(()), |errors| writeln!(f, "{indent}    standard errors: {errors}"))
     }
 
     fn write_edge(&self, f: &mut Formatter, edge: &Edge) -> Result {
@@ -148,7 +150,9 @@ impl Display for Automaton {
         }
         for mode in &self.modes {
             writeln!(f, "\nmode {}", mode.name)?;
-            mode.flow.iter().try_for_each(|equation| self.write_equation(f, "  ", &self.flow_text(equation), equation))?;
+            mode.flow
+                .iter()
+                .try_for_each(|equation| self.write_equation(f, "  ", &self.flow_text(equation), equation))?;
         }
         for (index, location) in self.locations.iter().enumerate() {
             let id = LocationId(index);

@@ -73,7 +73,8 @@ fn names<'a>(names: impl IntoIterator<Item = &'a String>) -> Check {
 
 fn variables(variables: &Variables) -> Check {
     require!(variables.count() <= limits::VARIABLES, "there are more than {}", limits::VARIABLES);
-    let named = |(_, variable): &(VarId, &Variable)| !matches!(variable.role, Role::Derivative { .. } | Role::Past { .. });
+    let named =
+        |(_, variable): &(VarId, &Variable)| !matches!(variable.role, Role::Derivative { .. } | Role::Past { .. });
     names(variables.iter().filter(named).map(|(_, variable)| &variable.name))?;
     require!(!variables.predicted().is_empty(), "there must be a state or an output");
     let mut seen = HashSet::new();
@@ -114,7 +115,8 @@ fn role(parts: &Parts, id: VarId, variable: &Variable) -> Check {
 }
 
 fn flow(parts: &Parts, mode: &Mode) -> Check {
-    let targets: Vec<VarId> = parts.variables.predicted().into_iter().map(|id| parts.variables.flow_target(id)).collect();
+    let targets: Vec<VarId> =
+        parts.variables.predicted().into_iter().map(|id| parts.variables.flow_target(id)).collect();
     equations(parts, &mode.flow, &targets, "a flow gives a state's highest derivative or new sample, or an output")?;
     for target in targets {
         let given = mode.flow.iter().any(|equation| equation.target == target);
@@ -183,7 +185,11 @@ fn location(parts: &Parts, location: &Location) -> Check {
     require!(complete, "it must have a range seen in training for every variable, or for none");
     for (bounds, (_, variable)) in location.seen.iter().zip(parts.variables.iter()) {
         let (low, high) = (bounds.low, bounds.high);
-        require!(low.is_finite() && high.is_finite() && low <= high, "{low} to {high} is no range for `{}`", variable.name);
+        require!(
+            low.is_finite() && high.is_finite() && low <= high,
+            "{low} to {high} is no range for `{}`",
+            variable.name
+        );
     }
     Ok(())
 }
@@ -223,5 +229,8 @@ fn accuracy(parts: &Parts) -> Check {
     signals.sort_unstable();
     let complete = signals.is_empty() || signals == parts.variables.predicted();
     require!(complete, "it must have one entry for each state and output, or none");
-    parts.accuracy.iter().try_for_each(|each| error_figures([each.noise, each.tolerance].into_iter().chain(each.free_run)))
+    parts
+        .accuracy
+        .iter()
+        .try_for_each(|each| error_figures([each.noise, each.tolerance].into_iter().chain(each.free_run)))
 }

@@ -108,7 +108,9 @@ pub(super) fn symbolic(node: &Node, scope: &mut Scope) -> Parsed<Symbolic> {
             once(&part, &mut given)?;
         }
         match part.as_rule() {
-            Rule::reference => add_new(&mut symbolic.variables, scope.variable(&Reference::read(&part)?, Context::Flow)?),
+            Rule::reference => {
+                add_new(&mut symbolic.variables, scope.variable(&Reference::read(&part)?, Context::Flow)?)
+            }
             Rule::operator => add_new(&mut symbolic.operators, operator(&part)?),
             Rule::size => symbolic.size = Some(whole_number(&part, "the size", 1..=limits::TERM_SIZE)?),
             Rule::budget => symbolic.budget = Some(whole_number(&part, "the budget", 1..=LARGEST)?),

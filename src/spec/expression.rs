@@ -84,7 +84,9 @@ pub(crate) fn function(name: &Node) -> Parsed<Func> {
             "ln" => fault.help("the natural logarithm is `log`"),
             "tan" => fault.help("write `sin(x)/cos(x)`, or list `sin`, `cos` and `/`"),
             "pow" => fault.help("write a power with `^`"),
-            _ => fault.help(format!("the functions are {}", listed(&known, "and"))).suggest(word, Func::ALL.map(Func::name)),
+            _ => fault
+                .help(format!("the functions are {}", listed(&known, "and")))
+                .suggest(word, Func::ALL.map(Func::name)),
         }
     })
 }
@@ -148,7 +150,8 @@ fn chain(node: &Node, resolve: &mut Resolve) -> Parsed<Tree> {
 
 /// Signs, an atom and perhaps an exponent. The power binds tighter than the signs.
 fn factor(node: &Node, resolve: &mut Resolve) -> Parsed<Tree> {
-    let is_atom = |part: &Node| matches!(part.as_rule(), Rule::number | Rule::call | Rule::reference | Rule::expression);
+    let is_atom =
+        |part: &Node| matches!(part.as_rule(), Rule::number | Rule::call | Rule::reference | Rule::expression);
     let mut tree = build(&node.clone().into_inner().find(is_atom).expect("a factor has an atom"), resolve)?;
     if let Some(written) = optional(node, Rule::exponent) {
         let exponent = constant(&expression(&written, resolve)?).ok_or_else(|| {

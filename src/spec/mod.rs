@@ -6,6 +6,8 @@ pub(crate) mod names;
 mod read;
 mod scope;
 pub(crate) mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -114,7 +116,8 @@ impl Spec {
         taken.push(time.clone());
         let mut variables = Variables::new(&time, &names::unused("dwell", &taken));
         let states = taken.iter().zip(state_columns);
-        let targets: Vec<VarId> = states.map(|(name, column)| variables.add_signal(name, column, Role::State)).collect();
+        let targets: Vec<VarId> =
+            states.map(|(name, column)| variables.add_signal(name, column, Role::State)).collect();
         let terms = std::iter::once(Expr::Const(1.0)).chain(targets.iter().copied().map(Expr::Var)).collect();
         let flows = vec![Candidates { targets, domain: Domain::Linear(terms) }];
         Ok(Self { flows, find_orders: true, ..Self::without_flows(layout, variables) })

@@ -114,7 +114,8 @@ impl Reader<'_> {
 
     fn tolerance(&mut self, statement: &Node) -> Parsed<()> {
         let value = |amount: &Node| {
-            positive(amount, "a tolerance").map_err(|fault| fault.help("leave it out to have it estimated from the data"))
+            positive(amount, "a tolerance")
+                .map_err(|fault| fault.help("leave it out to have it estimated from the data"))
         };
         if optional(statement, Rule::name).is_none() {
             once(statement, &mut self.given)?;
@@ -174,7 +175,9 @@ pub(super) fn once(statement: &Node, given: &mut Vec<Rule>) -> Parsed<()> {
 }
 
 fn positive(amount: &Node, what: &str) -> Parsed<f64> {
-    Some(number(amount)?).filter(|value| *value > 0.0).ok_or_else(|| Fault::at(amount, format!("{what} must be above 0")))
+    Some(number(amount)?)
+        .filter(|value| *value > 0.0)
+        .ok_or_else(|| Fault::at(amount, format!("{what} must be above 0")))
 }
 
 /// The amount in `node`, which must be a whole number in `range`.

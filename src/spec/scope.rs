@@ -178,7 +178,8 @@ impl<'a> Scope<'a> {
         if self.variables.count() <= limits::VARIABLES {
             return Ok(());
         }
-        Err(reference.fault(format!("with derivatives and past samples, there are over {} variables", limits::VARIABLES)))
+        Err(reference
+            .fault(format!("with derivatives and past samples, there are over {} variables", limits::VARIABLES)))
     }
 
     /// The terms of `matrix` in the flow of a state or an output.

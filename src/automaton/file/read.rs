@@ -70,7 +70,8 @@ impl<'a> Source<'a> {
         match version.parse() {
             Ok(format::VERSION) => Ok(()),
             Ok(newer) if newer > format::VERSION => {
-                let cause = format!("this file has version {newer}, and this modeforge reads up to {}", format::VERSION);
+                let cause =
+                    format!("this file has version {newer}, and this modeforge reads up to {}", format::VERSION);
                 Err(Fault::new(span, cause).help("upgrade modeforge"))
             }
             _ => Err(Fault::new(span, "a version is a whole number from 1 up")),
@@ -102,7 +103,9 @@ impl<'a> Source<'a> {
         match list {
             [time, dwell, rest @ ..] if (time.role, dwell.role) == (format::Role::Time, format::Role::Dwell) => {
                 let mut variables = Variables::new(&time.name.value, &dwell.name.value);
-                rest.iter().try_for_each(|variable| self.within(&variable.name, |_| add(&mut variables, variable)))?;
+                for variable in rest {
+                    self.within(&variable.name, |_| add(&mut variables, variable))?;
+                }
                 Ok(variables)
             }
             _ => {
@@ -183,7 +186,8 @@ impl Reader<'_> {
     }
 
     fn mentioned(&self, reference: &Reference) -> Parsed<VarId> {
-        let name = if reference.suffix == Suffix::Sample(0) { reference.name.to_owned() } else { reference.to_string() };
+        let name =
+            if reference.suffix == Suffix::Sample(0) { reference.name.to_owned() } else { reference.to_string() };
         self.variable(&name, reference.span.clone())
     }
 
@@ -257,7 +261,9 @@ impl Reader<'_> {
     fn guard(&self, file: &format::Edge) -> Parsed<Guard> {
         let mut clauses: Vec<Vec<Inequality>> = self.source.within(&file.guard, |text| {
             let clauses = parse(Rule::guard_text, text)?.into_iter().filter(|node| node.as_rule() == Rule::clause);
-            clauses.map(|clause| children(&clause, Rule::inequality).map(|node| self.inequality(&node)).collect()).collect()
+            clauses
+                .map(|clause| children(&clause, Rule::inequality).map(|node| self.inequality(&node)).collect())
+                .collect()
         })?;
         let count = clauses.iter().flatten().count();
         for (field, given) in [("standard_errors", file.standard_errors.len()), ("deviations", file.deviations.len())] {

@@ -65,7 +65,8 @@ fn equation(model: &Automaton, left: &str, sign: &str, equation: &Equation) -> f
 }
 
 fn mode(model: &Automaton, mode: &Mode) -> format::Mode {
-    let flow = mode.flow.iter().map(|each| equation(model, &model.variables.flow_side(each.target, model.timing), "=", each));
+    let flow =
+        mode.flow.iter().map(|each| equation(model, &model.variables.flow_side(each.target, model.timing), "=", each));
     format::Mode { name: mode.name.clone(), flow: flow.collect() }
 }
 
