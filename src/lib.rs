@@ -10,6 +10,8 @@ pub mod expr;
 
 mod limits;
 
+pub mod simulate;
+
 pub mod spec;
 
 pub mod text;

@@ -1,0 +1,261 @@
+//! The Runge-Kutta pair of order 5(4) by Dormand and Prince (1980), with its dense output of order 4.
+
+use super::guards::Path;
+use super::simulator::Formulas;
+use crate::Automaton;
+use crate::automaton::{Role, Variables};
+use crate::expr::VarId;
+use crate::trace::{Cubic, Trace};
+
+/// The error allowed in one step, over a state's scale. Runs then hold about 1e-8.
+pub(super) const TOLERANCE: f64 = 1e-9;
+/// The longest step, in periods. Polynomial flows have no error that would limit it.
+const LONGEST: f64 = 32.0;
+/// The shortest step, in periods: enough to cross a jump in a flow within the tolerance.
+const SHORTEST: f64 = 1e-9;
+/// The shortest step, in periods, once [`PATIENCE`] is spent. A flow that slides along a jump, as `sign` can, would
+/// otherwise never get on.
+pub(crate) const CRAWL: f64 = 1.0 / 4096.0;
+/// How many steps below [`CRAWL`] are tried. Crossing one jump takes about 40.
+pub(crate) const PATIENCE: usize = 200;
+/// A step this long, in periods, shows that the rough spot is over.
+pub(crate) const RECOVERED: f64 = 1.0 / 64.0;
+/// The share of a state's size that adds to its range, so that a state far outside that range stays cheap.
+pub(crate) const SIZE_SHARE: f64 = 1e-3;
+/// A state with no known range has at least this share of the largest state as its scale. Otherwise one that is zero
+/// but for rounding would be followed to its last digit.
+const NEGLIGIBLE: f64 = 1e-6;
+
+const NODES: [f64; 6] = [0.2, 0.3, 0.8, 8.0 / 9.0, 1.0, 1.0];
+const STAGE_2: [f64; 1] = [0.2];
+const STAGE_3: [f64; 2] = [3.0 / 40.0, 9.0 / 40.0];
+const STAGE_4: [f64; 3] = [44.0 / 45.0, -56.0 / 15.0, 32.0 / 9.0];
+const STAGE_5: [f64; 4] = [19372.0 / 6561.0, -25360.0 / 2187.0, 64448.0 / 6561.0, -212.0 / 729.0];
+const STAGE_6: [f64; 5] = [9017.0 / 3168.0, -355.0 / 33.0, 46732.0 / 5247.0, 49.0 / 176.0, -5103.0 / 18656.0];
+const RESULT: [f64; 6] = [35.0 / 384.0, 0.0, 500.0 / 1113.0, 125.0 / 192.0, -2187.0 / 6784.0, 11.0 / 84.0];
+const ERROR: [f64; 7] =
+    [71.0 / 57600.0, 0.0, -71.0 / 16695.0, 71.0 / 1920.0, -17253.0 / 339200.0, 22.0 / 525.0, -1.0 / 40.0];
+const DENSE: [f64; 7] = [
+    -12715105075.0 / 11282082432.0,
+    0.0,
+    87487479700.0 / 32700410799.0,
+    -10690763975.0 / 1880347072.0,
+    701980252875.0 / 199316789632.0,
+    -1453857185.0 / 822651844.0,
+    69997945.0 / 29380423.0,
+];
+
+/// How far a variable moved in training, if it did so by more than rounding.
+pub(crate) fn seen_range(automaton: &Automaton, id: VarId) -> Option<f64> {
+    const ROUNDING: f64 = 1e-12;
+    let seen = automaton.seen(id)?;
+    Some(seen.high - seen.low).filter(|range| range.is_finite() && *range > ROUNDING * seen.high.abs())
+}
+
+/// One state or derivative within a step.
+#[derive(Default)]
+struct Lane {
+    variable: usize,
+    range: Option<f64>,
+    /// The largest size so far, which is the scale where no range is known.
+    peak: f64,
+    resting: bool,
+    start: f64,
+    slopes: [f64; 7],
+    /// The change over the step, as coefficients of the share of the step, from the first power on.
+    curve: [f64; 4],
+}
+
+impl Lane {
+    #[inline]
+    fn blend<const N: usize>(&self, weights: &[f64; N]) -> f64 {
+        (1..N).fold(weights[0] * self.slopes[0], |sum, stage| sum + weights[stage] * self.slopes[stage])
+    }
+}
+
+struct Input {
+    variable: VarId,
+    held: bool,
+    curve: Cubic,
+}
+
+/// Takes steps, and is the [`Path`] of the latest.
+pub(super) struct Integrator {
+    lanes: Vec<Lane>,
+    inputs: Vec<Input>,
+    period: f64,
+    pub(super) tolerance: f64,
+    /// The time of the row at which the inputs' curves begin.
+    origin: f64,
+    /// The time and dwell at the start of the step.
+    clocks: [f64; 2],
+    per_length: f64,
+    proposal: f64,
+    short_steps: usize,
+}
+
+impl Integrator {
+    pub(super) fn new(automaton: &Automaton) -> Self {
+        let variables = &automaton.variables;
+        let lane = |id: VarId| Lane { variable: id.0, range: seen_range(automaton, id), ..Lane::default() };
+        let input = |variable| Input {
+            variable,
+            held: variables[variable].role == Role::Input { held: true },
+            curve: Cubic([0.0; 4]),
+        };
+        Self {
+            lanes: variables.memory().into_iter().map(lane).collect(),
+            inputs: variables.inputs().into_iter().map(input).collect(),
+            period: automaton.period,
+            tolerance: TOLERANCE,
+            origin: 0.0,
+            clocks: [0.0; 2],
+            per_length: 0.0,
+            proposal: automaton.period,
+            short_steps: 0,
+        }
+    }
+
+    /// Forgets earlier steps, so that a run does not depend on the runs before it.
+    pub(super) fn restart(&mut self) {
+        (self.proposal, self.short_steps) = (self.period, 0);
+        self.lanes.iter_mut().for_each(|lane| lane.peak = 0.0);
+    }
+
+    /// Makes these variables stand still, and all others move.
+    pub(super) fn rest(&mut self, resting: &[VarId]) {
+        self.lanes.iter_mut().for_each(|lane| lane.resting = resting.contains(&VarId(lane.variable)));
+    }
+
+    /// Follows the inputs from `row` on. Returns the row, at most `last`, up to which their curves stay the same.
+    pub(super) fn follow_inputs(&mut self, trace: &Trace, row: usize, last: usize) -> usize {
+        let time = trace.time();
+        self.origin = time[row];
+        for input in &mut self.inputs {
+            input.curve = Cubic::between(time, trace.column(input.variable), row, input.held);
+        }
+        let steady = |next: usize| {
+            let same = |input: &Input| input.held && trace.column(input.variable)[next] == input.curve.0[0];
+            self.inputs.iter().all(same) && time[next - 1] < time[next] && time[next] < time[next + 1]
+        };
+        (row + 1..last).find(|&next| !steady(next)).unwrap_or(last)
+    }
+
+    /// Takes one step from `values`, ending at `limit` or before, and returns the time at its end.
+    ///
+    /// `continued` says that `values` are the end of the last step, whose last slopes then serve again.
+    pub(super) fn step(&mut self, rates: &mut Formulas, values: &[f64], limit: f64, continued: bool) -> f64 {
+        let now = values[Variables::TIME.0];
+        self.clocks = [now, values[Variables::DWELL.0]];
+        for lane in &mut self.lanes {
+            (lane.start, lane.slopes[0]) = (values[lane.variable], lane.slopes[6]);
+            rates.registers[lane.variable] = lane.start;
+        }
+        if !continued {
+            self.evaluate(rates, 0.0, 0);
+        }
+        loop {
+            let floor = self.period * if self.short_steps < PATIENCE { SHORTEST } else { CRAWL };
+            let wanted = self.proposal.max(floor);
+            // Stretching a step by a hundredth avoids a sliver after it.
+            let end = if now + 1.01 * wanted >= limit { limit } else { (now + wanted).max(now.next_up()) };
+            let error = self.attempt(rates, end - now);
+            let forced = wanted <= floor || end <= now.next_up();
+            self.adapt(end - now, error);
+            if error <= 1.0 || forced {
+                self.fit_curves(end - now);
+                return end;
+            }
+        }
+    }
+
+    /// Computes all stages, and returns the error over the tolerance.
+    fn attempt(&mut self, rates: &mut Formulas, length: f64) -> f64 {
+        self.stage(rates, length, &STAGE_2);
+        self.stage(rates, length, &STAGE_3);
+        self.stage(rates, length, &STAGE_4);
+        self.stage(rates, length, &STAGE_5);
+        self.stage(rates, length, &STAGE_6);
+        self.stage(rates, length, &RESULT);
+        let mut largest = f64::MIN_POSITIVE;
+        for lane in &mut self.lanes {
+            lane.peak = lane.peak.max(lane.start.abs());
+            largest = largest.max(lane.peak);
+        }
+        let mut worst = 0.0;
+        for lane in &self.lanes {
+            let size = lane.peak.max(rates.registers[lane.variable].abs());
+            let scale = lane.range.map_or(size + NEGLIGIBLE * largest, |range| range + SIZE_SHARE * size);
+            // A sum, unlike `max`, keeps a NaN.
+            worst += (length * lane.blend(&ERROR)).abs() / scale;
+        }
+        worst / self.tolerance
+    }
+
+    #[inline]
+    fn stage<const N: usize>(&mut self, rates: &mut Formulas, length: f64, weights: &[f64; N]) {
+        for lane in &self.lanes {
+            rates.registers[lane.variable] = lane.start + length * lane.blend(weights);
+        }
+        self.evaluate(rates, length * NODES[N - 1], N);
+    }
+
+    #[inline]
+    fn evaluate(&mut self, rates: &mut Formulas, elapsed: f64, stage: usize) {
+        self.load_given(elapsed, &mut rates.registers);
+        rates.program.run(&mut rates.registers);
+        for (lane, &register) in self.lanes.iter_mut().zip(rates.program.outputs()) {
+            lane.slopes[stage] = if lane.resting { 0.0 } else { rates.registers[register] };
+        }
+    }
+
+    /// Proposes the next step, with the usual safety factor and limits on change.
+    fn adapt(&mut self, length: f64, error: f64) {
+        const SAFETY: f64 = 0.85;
+        const MOST_CHANGE: f64 = 5.0;
+        if self.proposal < CRAWL * self.period {
+            self.short_steps += 1;
+        } else if error <= 1.0 && length >= RECOVERED * self.period {
+            self.short_steps = 0;
+        }
+        // A step that was cut short says little about a longer one.
+        if error <= 1.0 && length < self.proposal {
+            return;
+        }
+        let change = if error.is_nan() { 0.0 } else { SAFETY * error.powf(-0.2) };
+        let from = length.min(self.proposal.max(CRAWL * self.period));
+        self.proposal = (from * change.clamp(1.0 / MOST_CHANGE, MOST_CHANGE)).min(LONGEST * self.period);
+    }
+
+    fn fit_curves(&mut self, length: f64) {
+        self.per_length = 1.0 / length;
+        for lane in &mut self.lanes {
+            let [change, bump] = [lane.blend(&RESULT), lane.blend(&DENSE)].map(|slope| length * slope);
+            let [first, last] = [lane.slopes[0], lane.slopes[6]].map(|slope| length * slope);
+            // Hermite's cubic, plus a quartic that vanishes with its slope at both ends.
+            lane.curve = [first, 3.0 * change - 2.0 * first - last + bump, first + last - 2.0 * (change + bump), bump];
+        }
+    }
+
+    /// Writes the clocks and the inputs.
+    #[inline]
+    fn load_given(&self, elapsed: f64, values: &mut [f64]) {
+        values[Variables::TIME.0] = self.clocks[0] + elapsed;
+        values[Variables::DWELL.0] = self.clocks[1] + elapsed;
+        for input in &self.inputs {
+            values[input.variable.0] = input.curve.at(self.clocks[0] - self.origin + elapsed);
+        }
+    }
+}
+
+impl Path for Integrator {
+    #[inline]
+    fn load(&self, elapsed: f64, values: &mut [f64]) {
+        self.load_given(elapsed, values);
+        let share = elapsed * self.per_length;
+        for lane in &self.lanes {
+            let [a, b, c, d] = lane.curve;
+            values[lane.variable] = lane.start + share * (a + share * (b + share * (c + share * d)));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Estimates of the location and the unmeasured values, from measured rows.
+//!
+//! For each location, the start of a run is fitted to the measurements. The likeliest run gives the state at the last
+//! row. If none explains the rows, shorter tails of them are tried.
+
+mod candidates;
+mod fit;
+
+use std::ops::Range;
+
+use fit::{FAR, SPREAD_PER_MEDIAN, Trial, Window};
+
+use super::integrator::{TOLERANCE, seen_range};
+use super::{RunState, Simulator, sample};
+use crate::automaton::{Role, Timing};
+use crate::expr::VarId;
+use crate::{Automaton, Result, Trace};
+
+/// The most rows in one fit. More would add the model's own error faster than they remove noise.
+const WINDOW: usize = 64;
+/// The most rows that [`Estimator::follow`] looks at. Earlier ones matter only to a timer that runs for longer.
+const HISTORY: usize = 64 * WINDOW;
+/// No residual below this share of a signal's scale is told from zero: it is the accuracy of a run.
+const RESOLUTION: f64 = 1e-8;
+/// The least noise, as a share of a signal's scale. A step across a corner in a flow can be off by this much.
+const LEAST_NOISE: f64 = 1e-7;
+/// The integrator's error is amplified in high derivatives, so fits use a tighter tolerance than runs.
+const FIT_TOLERANCE: f64 = 0.01 * TOLERANCE;
+/// The share of cells that may be outliers in rows that count as explained.
+const OUTLIERS: f64 = 0.1;
+/// The fewest residuals from which their noise is estimated.
+const FEWEST_FOR_NOISE: usize = 8;
+
+/// The state at the last of some rows.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Estimate {
+    /// The state.
+    pub state: RunState,
+    /// How many rows, counted back from the last, one run explains. With 0, the states are just the last measurements.
+    pub explained: usize,
+}
+
+/// A state or output.
+struct Signal {
+    id: VarId,
+    /// The size of its changes.
+    scale: f64,
+    resolution: f64,
+    /// The standard deviation of the residuals that a right run leaves.
+    noise: f64,
+}
+
+/// Estimates the state of one automaton from rows of traces.
+pub struct Estimator<'a> {
+    automaton: &'a Automaton,
+    simulator: Simulator<'a>,
+    signals: Vec<Signal>,
+    /// How many rows it takes to tell the state: the highest order of a differential or difference equation.
+    order: usize,
+}
+
+impl<'a> Estimator<'a> {
+    /// An estimator that serves any number of estimates.
+    pub fn new(automaton: &'a Automaton) -> Self {
+        let mut simulator = Simulator::new(automaton);
+        simulator.set_tolerance(FIT_TOLERANCE);
+        simulator.record_switches();
+        let variables = &automaton.variables;
+        let order = |id| variables.signal(id).1 + usize::from(automaton.timing != Timing::Discrete);
+        let order = variables.memory().into_iter().map(order).max().unwrap_or(0);
+        Self { automaton, simulator, signals: Vec::new(), order }
+    }
+
+    /// The state at the last of `rows`, from at most 64 of them. The trace must pass
+    /// [`check_scenario`](super::check_scenario).
+    ///
+    /// `previous` is an estimate for the first of `rows`, if there is one. It settles what the measurements can't:
+    /// `dwell`, and which of two locations with one mode it is. Without it, `dwell` counts from the first of `rows`
+    /// unless a switch is seen.
+    pub fn estimate(&mut self, trace: &Trace, rows: Range<usize>, previous: Option<&RunState>) -> Result<Estimate> {
+        let first = rows.start.max(rows.end.saturating_sub(WINDOW));
+        let (mut states, explained) =
+            self.explain(trace, first..rows.end, previous.filter(|_| first == rows.start), rows.start)?;
+        Ok(Estimate { state: states.swap_remove(states.len() - 1), explained })
+    }
+
+    /// The state at each of the last 4,000 or so of `rows`, estimated window by window.
+    pub(super) fn follow(&mut self, trace: &Trace, rows: Range<usize>) -> Result<Vec<RunState>> {
+        let mut history: Vec<RunState> = Vec::new();
+        if rows.is_empty() {
+            return Ok(history);
+        }
+        // Windows of even length, of which each begins at the last row of the one before.
+        let intervals = rows.len().min(HISTORY) - 1;
+        let windows = intervals.div_ceil(WINDOW - 1).max(1);
+        let border = |index: usize| rows.end - 1 - intervals + intervals * index / windows;
+        for index in 0..windows {
+            let previous = history.pop();
+            history.extend(self.explain(trace, border(index)..border(index + 1) + 1, previous.as_ref(), rows.start)?.0);
+        }
+        Ok(history)
+    }
+
+    /// The state at each of `rows`, and how many of the last are explained.
+    fn explain(
+        &mut self,
+        trace: &Trace,
+        rows: Range<usize>,
+        previous: Option<&RunState>,
+        origin: usize,
+    ) -> Result<(Vec<RunState>, usize)> {
+        let discrete = self.automaton.timing == Timing::Discrete;
+        let needed = if discrete { self.order.max(1) } else { 1 };
+        if rows.is_empty() || rows.end < needed {
+            return Err(trace.error(format!("the model needs a warm-up of at least {needed} rows")));
+        }
+        self.measure_signals(trace, rows.clone());
+        let last = rows.end - 1;
+        let variables = &self.automaton.variables;
+        let lag = variables
+            .with_role(|role| matches!(role, Role::Past { .. }))
+            .into_iter()
+            .map(|id| variables.signal(id).1)
+            .max();
+        // A discrete run starts where the rows before it hold its past samples.
+        let mut first = rows.start.max(lag.unwrap_or(0).saturating_sub(1)).min(last);
+        let shortest = if discrete { self.order.min(1) + 1 } else { self.order + 2 };
+        let mut states: Vec<RunState> = Vec::new();
+        loop {
+            let window = self.window(trace, first, last);
+            let earlier = states.get(first - rows.start).or(previous);
+            let best = self.best(&window, earlier, origin);
+            let mut explained = false;
+            if let Some(best) = best {
+                if !discrete && states.is_empty() {
+                    self.raise_noise(&best);
+                }
+                explained = self.explains(&best, OUTLIERS);
+                self.replay(&window, best, first - rows.start, &mut states);
+            }
+            if explained {
+                return Ok((states, rows.end - first));
+            }
+            if window.rows() <= shortest {
+                return self.fall_back(trace, last, states).map(|states| (states, 0));
+            }
+            first = rows.end - (window.rows() * 2 / 3).max(shortest);
+        }
+    }
+
+    /// Overwrites `states` from `offset` on with the rows of a run. Rows before it that have no state get its first.
+    fn replay(&mut self, window: &Window, run: Trial, offset: usize, states: &mut Vec<RunState>) {
+        states.truncate(offset);
+        self.trial(window, run.start, run.free, |state| states.resize(offset.max(states.len()) + 1, state.clone()));
+    }
+
+    /// Where no run explains even the last rows, their measurements are the best that is known of the states.
+    fn fall_back(&self, trace: &Trace, last: usize, mut states: Vec<RunState>) -> Result<Vec<RunState>> {
+        let Some(state) = states.last_mut() else {
+            return Err(trace.error(format!("no mode gives finite values for the measurements up to row {last}")));
+        };
+        for (id, variable) in self.automaton.variables.iter() {
+            let (signal, lag) = self.automaton.variables.signal(id);
+            if matches!(variable.role, Role::State | Role::Past { .. })
+                && let Some(measured) = last.checked_sub(lag).and_then(|row| sample(trace, signal, row))
+            {
+                state.values[id.0] = measured;
+            }
+        }
+        Ok(states)
+    }
+
+    /// Takes each signal's scale and noise from the model, or else from the rows.
+    fn measure_signals(&mut self, trace: &Trace, rows: Range<usize>) {
+        let automaton = self.automaton;
+        let signal = |id: VarId| {
+            let size = median(rows.clone().filter_map(|row| sample(trace, id, row)).map(f64::abs));
+            let scale = seen_range(automaton, id).unwrap_or(if size > 0.0 { size } else { 1.0 });
+            let resolution = RESOLUTION * scale;
+            let accuracy = automaton.accuracy.iter().find(|accuracy| accuracy.signal == id);
+            let noise = accuracy.map_or(0.0, |accuracy| accuracy.noise.max(accuracy.tolerance / FAR));
+            Signal { id, scale, resolution, noise: noise.max(LEAST_NOISE * scale) }
+        };
+        self.signals = automaton.variables.predicted().into_iter().map(signal).collect();
+    }
+
+    /// Allows for rows that are noisier than the training traces. Second differences of the residuals keep the noise,
+    /// and lose the smooth error of a wrong run.
+    fn raise_noise(&mut self, run: &Trial) {
+        for index in 0..self.signals.len() {
+            let residuals: Vec<_> = self.residuals_of(run, index).collect();
+            if residuals.len() >= FEWEST_FOR_NOISE {
+                let bends = residuals.windows(3).map(|r| (r[0] - 2.0 * r[1] + r[2]).abs());
+                let noise = SPREAD_PER_MEDIAN * median(bends) / 6.0_f64.sqrt();
+                self.signals[index].noise = self.signals[index].noise.max(noise);
+            }
+        }
+    }
+}
+
+/// The middle value, or 0 of none.
+pub(super) fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    let middle = values.len() / 2;
+    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
+}
