@@ -10,6 +10,8 @@ pub mod expr;
 
 mod limits;
 
+pub mod results;
+
 pub mod simulate;
 
 pub mod spec;

@@ -4,8 +4,8 @@ use super::Decimal;
 use super::cell::{Flaw, Kind, is_missing};
 use super::head::{comment_text, is_ignored};
 use super::plan::{Plan, Purpose, Time};
-use super::split::{self, Cells, Line, Lines};
-use super::stamp::{Format, Stamps};
+use super::split::{self, Cells, Line, Lines, Texts};
+use super::stamp::Format;
 
 /// The most characters of a cell that a message repeats.
 const SHOWN_CHARACTERS: usize = 40;
@@ -19,7 +19,7 @@ pub(super) struct Batch {
     pub times: Vec<f64>,
     /// The time of each row in nanoseconds, if it is absolute.
     pub instants: Vec<i128>,
-    pub stamps: Stamps,
+    pub stamps: Texts,
     /// The rows at which the run changes, with its id.
     pub runs: Vec<(usize, Vec<u8>)>,
     /// The line of each row, from 0 within the block.

@@ -5,6 +5,7 @@
 
 mod batch;
 mod cell;
+mod columnar;
 mod curve;
 mod gather;
 mod head;
@@ -43,7 +44,7 @@ pub struct Trace {
     /// state or output is NaN. Other variables have no samples.
     columns: Vec<Vec<f64>>,
     time_name: Option<String>,
-    stamps: stamp::Stamps,
+    stamps: split::Texts,
     /// Pairs of a row and its number in the file, wherever that does not follow from the row before.
     numbering: Vec<(usize, usize)>,
 }

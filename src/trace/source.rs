@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::columnar::Csv;
 use super::split::whole_lines;
 
 /// The path that stands for standard input.
@@ -33,9 +34,20 @@ pub(super) struct Source {
 impl Source {
     pub fn open(path: &Path, encoding: Option<&str>, live: bool) -> io::Result<Self> {
         let raw: Bytes = if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let (start, raw) = peek(raw, live)?;
+        let (start, mut raw) = peek(raw, live)?;
         let (start, unpacked) = match start[..] {
             [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(raw)), live)?,
+            [b'P', b'A', b'R', b'1', ..] if !start.is_ascii() || start.contains(&0) => {
+                // The index of a Parquet file is at its end, so a pipe must be read whole.
+                let text = if path.is_file() {
+                    Csv::new(File::open(path)?)?
+                } else {
+                    let mut whole = Vec::new();
+                    raw.read_to_end(&mut whole)?;
+                    Csv::new(bytes::Bytes::from(whole))?
+                };
+                (Vec::new(), Box::new(text) as Bytes)
+            }
             [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
                 return Err(io::Error::other("this is a workbook or an archive; save the table as CSV"));
             }

@@ -164,6 +164,25 @@ pub(super) fn text(cell: &[u8]) -> String {
     String::from_utf8_lossy(cell).trim().replace("\"\"", "\"")
 }
 
+/// The cells of a column, in one allocation.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub(super) struct Texts {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Texts {
+    pub fn push(&mut self, cell: &[u8]) {
+        self.bytes.extend_from_slice(cell);
+        self.ends.push(self.bytes.len());
+    }
+
+    pub fn get(&self, row: usize) -> Option<&[u8]> {
+        let end = *self.ends.get(row)?;
+        Some(&self.bytes[row.checked_sub(1).map_or(0, |before| self.ends[before])..end])
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -147,22 +147,3 @@ fn exact(number: &[u8], unit: TimeUnit) -> Option<i128> {
     let value = if exponent < 0 { (value + power / 2) / power } else { value.checked_mul(power)? };
     digits.iter().any(u8::is_ascii_digit).then_some(value)
 }
-
-/// The time cells of a trace as its file has them, in one allocation.
-#[derive(Debug, Clone, PartialEq, Default)]
-pub(super) struct Stamps {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Stamps {
-    pub fn push(&mut self, stamp: &[u8]) {
-        self.bytes.extend_from_slice(stamp);
-        self.ends.push(self.bytes.len());
-    }
-
-    pub fn get(&self, row: usize) -> Option<&[u8]> {
-        let end = *self.ends.get(row)?;
-        Some(&self.bytes[row.checked_sub(1).map_or(0, |before| self.ends[before])..end])
-    }
-}

@@ -51,7 +51,7 @@ pub fn read_all(
 }
 
 impl Table {
-    /// Opens a file, which may be packed with gzip.
+    /// Opens a file, which may be text, text packed with gzip, or Parquet.
     pub fn open(path: &Path, layout: &Layout) -> Result<Self> {
         let source = Source::open(path, layout.encoding.as_deref(), false);
         let source = source.map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
