@@ -5,6 +5,8 @@
 mod file;
 mod guard;
 mod show;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod variables;
 

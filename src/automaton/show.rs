@@ -55,11 +55,11 @@ impl Automaton {
     }
 
     fn right_side_text(&self, equation: &Equation) -> String {
-        // A difference equation adds up its rounding errors row by row, and an offset such as an epoch time needs
-        // all its digits.
+        // Times may lie far from 0, and then every digit counts.
         if self.reads_time(&equation.value) {
             return self.variables.print(&equation.value);
         }
+        // A difference equation adds up its rounding errors row by row.
         if equation.standard_errors.is_empty() || self.timing == Timing::Discrete {
             return self.variables.print(&with_shown_numbers(&equation.value));
         }

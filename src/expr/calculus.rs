@@ -131,7 +131,8 @@ impl Expr {
                     Func::Cos => -x.call(Func::Sin),
                     Func::Exp => self.clone(),
                     Func::Log => one() / x,
-                    Func::Sqrt => Expr::Const(0.5) / self.clone(),
+                    // Not `0.5/sqrt(x)`, which is infinite below 0, where the root is flat.
+                    Func::Sqrt => Expr::Const(0.5) * self.clone() / x,
                     Func::Abs => x.call(Func::Sign),
                     Func::Tanh => one() - self.clone().pow(2.0),
                     Func::Sign => Expr::Const(0.0),

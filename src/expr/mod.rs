@@ -3,6 +3,8 @@
 mod calculus;
 mod print;
 mod program;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub use print::{Power, Syntax, number, rounded};
 pub use program::Program;

@@ -268,8 +268,10 @@ impl Reader<'_> {
         let count = clauses.iter().flatten().count();
         for (field, given) in [("standard_errors", file.standard_errors.len()), ("deviations", file.deviations.len())] {
             if given != 0 && given != count {
-                let fault = self.source.fault(&file.guard, format!("{count} inequalities have {given} `{field}`"));
-                return Err(fault.help("give one for each, or remove the list"));
+                let fault = self
+                    .source
+                    .fault(&file.guard, format!("`{field}` has {given} entries, and this guard needs {count}"));
+                return Err(fault.help("give one for each inequality, or remove the list"));
             }
         }
         for (index, inequality) in clauses.iter_mut().flatten().enumerate() {
