@@ -2,13 +2,19 @@
 
 pub mod automaton;
 
+pub mod check;
+
 pub mod error;
 
 pub mod export;
 
 pub mod expr;
 
+pub mod init;
+
 mod limits;
+
+pub mod report;
 
 pub mod results;
 

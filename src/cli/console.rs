@@ -54,8 +54,12 @@ impl Console {
         }
     }
 
+    /// A summary as text, or as one line of JSON.
+    pub fn format(&self, summary: &(impl Display + serde::Serialize)) -> Result<String> {
+        Ok(if self.json { serde_json::to_string(summary)? } else { summary.to_string() })
+    }
+
     /// Prints a summary, on standard output unless a result has gone there.
-    #[allow(dead_code)]
     pub fn summarise(&self, files: &Files, text: &str) -> Result<()> {
         let text = format!("{}\n", text.trim_end());
         match (self.quiet && !self.json, files.uses_stdout) {

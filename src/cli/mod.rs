@@ -1,9 +1,12 @@
 //! The commands. Each parses its options, calls the library and hands the results to `output`.
 
+mod check;
 mod completions;
 mod console;
 mod export;
+mod init;
 mod output;
+mod report;
 mod show;
 mod simulate;
 
@@ -36,8 +39,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
     Show(show::Args),
     Simulate(simulate::Args),
+    Check(check::Args),
+    Report(report::Args),
     Export(export::Args),
     Completions(completions::Args),
 }
@@ -45,8 +51,11 @@ enum Command {
 impl Command {
     fn run(self, console: &Console) -> Result<ExitCode> {
         match self {
+            Self::Init(args) => args.run(console)?,
             Self::Show(args) => args.run(console)?,
             Self::Simulate(args) => args.run(console)?,
+            Self::Check(args) => return args.run(console),
+            Self::Report(args) => args.run(console)?,
             Self::Export(args) => args.run(console)?,
             Self::Completions(args) => args.run()?,
         }

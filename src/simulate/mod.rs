@@ -14,7 +14,7 @@ use crate::expr::{VarId, number, rounded};
 use crate::{Automaton, Result, Trace};
 
 /// The warm-up of a scenario that holds measurements to its last row, unless the caller gives one.
-const DEFAULT_WARMUP: usize = 20;
+pub(crate) const DEFAULT_WARMUP: usize = 20;
 /// A difference equation accepts rows whose typical spacing is within this share of its period.
 const PERIOD_SLACK: f64 = 0.1;
 /// A run takes at least a step in every few periods. One of more periods than this, with rows more than

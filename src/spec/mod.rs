@@ -2,6 +2,7 @@
 
 mod domain;
 pub(crate) mod expression;
+mod layout;
 pub(crate) mod names;
 mod read;
 mod scope;

@@ -77,9 +77,10 @@ impl Reader<'_> {
 
     fn setting(&mut self, statement: &Node) -> Parsed<()> {
         let rule = statement.as_rule();
-        if !matches!(rule, Rule::state | Rule::input | Rule::output | Rule::flow | Rule::tolerance) {
+        if !matches!(rule, Rule::state | Rule::input | Rule::output | Rule::flow | Rule::tolerance | Rule::ignore) {
             once(statement, &mut self.given)?;
         }
+        super::layout::apply(statement, &mut self.spec.layout)?;
         match rule {
             Rule::system => self.spec.name = child(statement, Rule::name).as_str().to_owned(),
             Rule::time => self.spec.layout.time = clock(statement)?,

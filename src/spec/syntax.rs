@@ -32,6 +32,13 @@ const USAGE: &[(&str, &str)] = &[
     ("step", "`step 5`"),
     ("switching", "`switching sampled` or `switching continuous`"),
     ("modes", "`modes 3` or `modes at most 3`"),
+    ("runs", "`runs by trial` or `runs restart`"),
+    ("dates", "`dates \"%d/%m/%Y %H:%M:%S\"`"),
+    ("separator", "`separator semicolon`"),
+    ("decimal", "`decimal comma` or `decimal point`"),
+    ("header", "`header 12` or `header none`"),
+    ("encoding", "`encoding \"windows-1250\"`"),
+    ("ignore", "`ignore \"Total\"`"),
 ];
 
 /// What is wrong with a span of text.
@@ -185,12 +192,13 @@ fn label(rule: Rule) -> Option<String> {
     let label = match rule {
         Rule::primes | Rule::sample | Rule::kw_poly | Rule::poly => return None,
         Rule::name | Rule::signal | Rule::reference => "a name",
-        Rule::string => "a column name in double quotes",
+        Rule::string => "a text in double quotes",
         Rule::amount | Rule::lag => "a number",
         Rule::expression | Rule::product | Rule::factor | Rule::exponent | Rule::number | Rule::call => "an expression",
         Rule::clause | Rule::inequality => "an inequality",
         Rule::plus | Rule::minus | Rule::times | Rule::over | Rule::caret | Rule::operator => "an operator",
         Rule::comparison => "`<`, `<=`, `>`, `>=`",
+        Rule::unit => "`in`",
         Rule::line_end | Rule::EOI => "the end of the line",
         Rule::comma => "`,`",
         Rule::semicolon => "`;`",

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// A trace that is still being read.
 struct Growing {
     trace: Trace,
-    /// The rows so far, those already handed on included.
+    /// The rows so far, those that a stream has forgotten included.
     rows: usize,
     /// The instant of time 0.
     origin: Option<i128>,
@@ -120,10 +120,12 @@ impl Gatherer {
         Error::Trace { file: self.name.clone(), line: Some(line), cause }
     }
 
-    /// Takes the rows that were added since the last call, for each run that has some.
-    pub fn take(&mut self) -> Vec<Trace> {
-        let grown = self.runs.iter_mut().filter(|run| run.trace.rows() > 0);
-        grown.map(|run| run.trace.take_rows()).collect()
+    pub fn traces(&mut self) -> impl Iterator<Item = &mut Trace> {
+        self.runs.iter_mut().map(|run| &mut run.trace)
+    }
+
+    pub fn into_traces(self) -> Vec<Trace> {
+        self.runs.into_iter().map(|run| run.trace).collect()
     }
 
     /// What was left out at the end of the file.

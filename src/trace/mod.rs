@@ -15,6 +15,7 @@ mod plan;
 mod source;
 mod split;
 mod stamp;
+mod stream;
 mod survey;
 mod table;
 
@@ -24,6 +25,7 @@ pub use curve::Cubic;
 pub use layout::{Clock, Decimal, Header, Layout, Runs, Separator, TimeUnit};
 pub use plan::Purpose;
 pub use source::STDIN;
+pub(crate) use stream::Stream;
 pub use survey::Survey;
 pub use table::{Table, read, read_all};
 
@@ -106,7 +108,7 @@ impl Trace {
 
     /// The name, with the run if the file holds many.
     pub fn label(&self) -> String {
-        self.run.as_ref().map_or_else(|| self.name.clone(), |run| format!("{} (run {run})", self.name))
+        label(&self.name, self.run.as_deref())
     }
 
     /// The name of the time column, if the trace was read from one.
@@ -137,13 +139,6 @@ impl Trace {
         }
     }
 
-    /// Moves all rows into a new trace.
-    fn take_rows(&mut self) -> Self {
-        let mut empty = Self::from_columns(self.name.clone(), vec![Vec::new(); self.columns.len()]);
-        (empty.run, empty.time_name) = (self.run.clone(), self.time_name.clone());
-        std::mem::replace(self, empty)
-    }
-
     /// Gives every signal a sample or NaN in each row, and fills the gaps of inputs.
     fn complete(&mut self, variables: &Variables) -> Result<()> {
         let rows = self.rows();
@@ -170,6 +165,11 @@ impl Trace {
     pub(crate) fn error(&self, cause: String) -> Error {
         Error::Trace { file: self.label(), line: None, cause }
     }
+}
+
+/// A trace's name, with the run if its file holds many.
+pub(crate) fn label(name: &str, run: Option<&str>) -> String {
+    run.map_or_else(|| name.to_owned(), |run| format!("{name} (run {run})"))
 }
 
 /// Replaces NaN by the last sample if `held`, or else by the line to the next. At the ends the nearest sample holds.

@@ -27,17 +27,20 @@ pub(super) struct Source {
     /// What was read after the last whole line.
     pending: Vec<u8>,
     /// Whether to hand on lines as they arrive, rather than wait for a full block.
-    pub live: bool,
+    live: bool,
     ended: bool,
+    pub is_parquet: bool,
 }
 
 impl Source {
     pub fn open(path: &Path, encoding: Option<&str>, live: bool) -> io::Result<Self> {
         let raw: Bytes = if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let (start, mut raw) = peek(raw, live)?;
+        // Binary follows the mark of Parquet, unlike a first column of that name.
+        let is_parquet = start.starts_with(b"PAR1") && start.contains(&0);
         let (start, unpacked) = match start[..] {
             [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(raw)), live)?,
-            [b'P', b'A', b'R', b'1', ..] if !start.is_ascii() || start.contains(&0) => {
+            _ if is_parquet => {
                 // The index of a Parquet file is at its end, so a pipe must be read whole.
                 let text = if path.is_file() {
                     Csv::new(File::open(path)?)?
@@ -61,7 +64,7 @@ impl Source {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(Some(encoding).filter(|encoding| *encoding != UTF_8));
         let reader = Box::new(decoder.bom_override(true).utf8_passthru(true).strip_bom(true).build(unpacked));
-        Ok(Self { reader, pending: Vec::new(), live, ended: false })
+        Ok(Self { reader, pending: Vec::new(), live, ended: false, is_parquet })
     }
 
     /// Whole lines of about `size` bytes in all, or `None` at the end.

@@ -159,9 +159,9 @@ impl<'a> Iterator for Cells<'a> {
     }
 }
 
-/// A cell as text.
+/// A cell as one line of text.
 pub(super) fn text(cell: &[u8]) -> String {
-    String::from_utf8_lossy(cell).trim().replace("\"\"", "\"")
+    String::from_utf8_lossy(cell).trim().replace("\"\"", "\"").replace("\r\n", " ").replace(['\r', '\n'], " ")
 }
 
 /// The cells of a column, in one allocation.

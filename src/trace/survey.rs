@@ -5,7 +5,7 @@ use super::head::Head;
 use super::names::{alike, is_time_name};
 use super::plan::{Time, time_in};
 use super::stamp::Format;
-use super::{Clock, Decimal, Layout, Runs, Separator};
+use super::{Clock, Decimal, Layout, Runs};
 
 /// Names under which instruments give the sample period once.
 const PERIOD_NAMES: [&str; 5] = ["increment", "ts", "dt", "sample interval", "sample period"];
@@ -21,61 +21,84 @@ pub struct Survey {
     pub others: Vec<String>,
     /// The column whose name suggests that it tells runs apart.
     pub run: Option<String>,
-    /// The separator that was found.
-    pub separator: Separator,
-    /// The decimal mark that was found.
-    pub decimal: Decimal,
-    /// The line of the column names, from 1.
-    pub header: Option<usize>,
+    /// How the file is written, in words.
+    pub format: String,
     /// Whether times are dates or count from 1970, and so become seconds since the first row.
     pub dated: bool,
 }
 
 impl Survey {
-    pub(super) fn new(head: &Head, layout: &Layout) -> Result<Self, String> {
+    pub(super) fn new(head: &Head, layout: &Layout, is_parquet: bool) -> Result<Self, String> {
         let mut layout = layout.clone();
-        let first = head.time_column();
-        let named = head.names.get(first).is_some_and(|name| is_time_name(name));
-        let period = stated_period(head).filter(|_| !named);
-        let run = head.run_column();
-        let restarts = run.is_some_and(|run| restarts_with(head, first, run));
-        layout.runs = layout.runs.or(run.filter(|_| restarts).map(|run| Runs::By(head.name(run))));
-        let time = match period {
-            Some((_, period)) => Time::Every(period),
-            None => time_in(first, head, &layout)?,
-        };
-        layout.time = period.map_or_else(|| Clock::Column(head.name(first)), |(_, period)| Clock::Every(period));
-        let is_clock = |column: usize| {
-            let epoch = || matches!(time_in(column, head, &layout), Ok(Time::Column { format: Format::Epoch(_), .. }));
-            let numbers_rows = || (period.is_some() || head.names[column].is_empty()) && counts_rows(head, column);
-            column == period.map_or(first, |(column, _)| column)
-                || is_time_name(&head.names[column]) && epoch()
-                || column == 0 && numbers_rows()
-        };
-        let is_signal = |column: &usize| {
-            let numbers = head.cells(*column).filter(|cell| Kind::of(cell) == Kind::Number).count();
-            let texts = head.cells(*column).filter(|cell| matches!(Kind::of(cell), Kind::Text | Kind::Date)).count();
-            let is_settings = head.header.is_none() && !head.filled.contains(column);
-            numbers > texts && !is_settings && !is_clock(*column) && !(restarts && run == Some(*column))
-        };
+        let clock = find_clock(head, &mut layout)?;
+        let timed = clock.filter(|_| matches!(layout.time, Clock::Column(_)));
+        let suggested = head.run_column();
+        if let (None, Some(run), Some(time)) = (&layout.runs, suggested, timed)
+            && restarts_with(head, time, run)
+        {
+            layout.runs = Some(Runs::By(head.name(run)));
+        }
+        let run = if let Some(Runs::By(name)) = &layout.runs { head.column(name, &[])? } else { None };
+        let time = timed.map(|column| time_in(column, head, &layout)).transpose()?;
+        let is_signal = |column: &usize| ![clock, run].contains(&Some(*column)) && holds_signal(head, *column, &layout);
         let (signals, mut others): (Vec<_>, Vec<_>) = (0..head.names.len()).partition(is_signal);
-        others.retain(|column| !head.names[*column].is_empty() && (period.is_some() || *column != first));
+        others.retain(|column| !head.names[*column].is_empty() && Some(*column) != timed);
         if signals.is_empty() {
-            let name = head.name(first);
-            return Err(format!("`{name}` is the only column of numbers; write a spec with `time every PERIOD`"));
+            return Err(
+                "no column but time holds numbers; if there is no time, add `time every PERIOD` to the spec".into()
+            );
         }
         let names = |columns: Vec<usize>| columns.into_iter().map(|column| head.name(column)).collect();
         Ok(Self {
-            dated: matches!(time, Time::Column { format, .. } if format.is_absolute()),
+            dated: matches!(time, Some(Time::Column { format, .. }) if format.is_absolute()),
             signals: names(signals),
             others: names(others),
-            run: run.map(|run| head.name(run)),
-            separator: head.separator,
-            decimal: head.notation.decimal,
-            header: head.header,
+            run: suggested.map(|run| head.name(run)),
+            format: if is_parquet { "Parquet".to_owned() } else { format_text(head) },
             layout,
         })
     }
+}
+
+fn format_text(head: &Head) -> String {
+    let separator = format!("{:?}", head.separator).to_lowercase();
+    let decimal = if head.notation.decimal == Decimal::Comma { " with decimal commas" } else { "" };
+    let header = head.header.map_or("no header".to_owned(), |line| format!("names on line {line}"));
+    format!("{separator}-separated{decimal}, {header}")
+}
+
+/// Settles where time comes from, and gives the column that holds it or the period.
+fn find_clock(head: &Head, layout: &mut Layout) -> Result<Option<usize>, String> {
+    let first = head.time_column();
+    let named = head.names.get(first).is_some_and(|name| is_time_name(name));
+    match (&layout.time, stated_period(head).filter(|_| !named)) {
+        (Clock::Every(_), _) => Ok(None),
+        (Clock::Column(name), _) => head.column(name, &[])?.map(Some).ok_or_else(|| head.lacks(name)),
+        (Clock::Detect, Some((column, period))) => {
+            layout.time = Clock::Every(period);
+            Ok(Some(column))
+        }
+        (Clock::Detect, None) => {
+            layout.time = Clock::Column(head.name(first));
+            Ok(Some(first))
+        }
+    }
+}
+
+/// Whether a column has numbers that are not an instrument's settings, another clock or the numbers of the rows.
+fn holds_signal(head: &Head, column: usize, layout: &Layout) -> bool {
+    let count = |kinds: &[Kind]| head.cells(column).filter(|cell| kinds.contains(&Kind::of(cell))).count();
+    let is_settings = head.header.is_none() && !head.filled.contains(&column);
+    let is_epoch = || matches!(time_in(column, head, layout), Ok(Time::Column { format: Format::Epoch(_), .. }));
+    let may_be_index = column == 0 && (matches!(layout.time, Clock::Every(_)) || is_index_name(&head.names[column]));
+    count(&[Kind::Number]) > count(&[Kind::Text, Kind::Date])
+        && !is_settings
+        && !(is_time_name(&head.names[column]) && is_epoch())
+        && !(may_be_index && counts_rows(head, column))
+}
+
+fn is_index_name(name: &str) -> bool {
+    ["", "index", "row", "sample", "no", "n", "id", "unnamed: 0"].iter().any(|known| alike(known, name))
 }
 
 /// The column that gives the sample period, and that period.

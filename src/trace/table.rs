@@ -26,9 +26,12 @@ const HEAD_BYTES: usize = 1 << 15;
 /// The most bytes of comments and titles before the rows.
 const LONGEST_HEAD: usize = 1 << 24;
 
+/// The rows of a stream that its head is found from. A check waits for more than these anyway.
+const LIVE_ROWS: usize = 16;
+
 /// A trace file whose first lines have been read. The path `-` is standard input.
 pub struct Table {
-    name: String,
+    pub(super) name: String,
     source: Source,
     start: Vec<u8>,
 }
@@ -53,11 +56,34 @@ pub fn read_all(
 impl Table {
     /// Opens a file, which may be text, text packed with gzip, or Parquet.
     pub fn open(path: &Path, layout: &Layout) -> Result<Self> {
-        let source = Source::open(path, layout.encoding.as_deref(), false);
-        let source = source.map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
-        let mut table = Self { name: path.display().to_string(), source, start: Vec::new() };
+        let mut table = Self::unread(path, layout, false)?;
         while head::sample(&table.start, layout).1 <= SAMPLE_LINES && table.extend_start()? {}
         Ok(table)
+    }
+
+    /// Opens a file whose rows are handed on as they arrive.
+    pub(super) fn open_live(path: &Path, layout: &Layout) -> Result<Self> {
+        let mut table = Self::unread(path, layout, true)?;
+        let is_enough = |start: &[u8]| {
+            head::sample(start, layout).1 > SAMPLE_LINES
+                || Head::find(start, layout, &[]).is_ok_and(|head| head.rows.len() >= LIVE_ROWS)
+        };
+        while !is_enough(&table.start) && table.extend_start()? {}
+        Ok(table)
+    }
+
+    fn unread(path: &Path, layout: &Layout, live: bool) -> Result<Self> {
+        let source = Source::open(path, layout.encoding.as_deref(), live);
+        let source = source.map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
+        Ok(Self { name: path.display().to_string(), source, start: Vec::new() })
+    }
+
+    /// The next block of rows: first those that were read with the head.
+    pub(super) fn next_rows(&mut self, plan: &Plan) -> Result<Option<Vec<u8>>> {
+        match std::mem::take(&mut self.start) {
+            start if start.is_empty() => self.block(BLOCK_BYTES),
+            mut start => Ok(Some(start.split_off(plan.head.body_offset))),
+        }
     }
 
     /// Reads more of the start. `false` means that there is no more to look at.
@@ -81,10 +107,10 @@ impl Table {
     /// What the first rows show about the columns, for when there is no spec.
     pub fn survey(&self, layout: &Layout) -> Result<Survey> {
         let head = Head::find(&self.start, layout, &[]).map_err(|cause| self.error(None, cause))?;
-        Survey::new(&head, layout).map_err(|cause| self.error(Some(head.body_line + 1), cause))
+        Survey::new(&head, layout, self.source.is_parquet).map_err(|cause| self.error(Some(head.body_line + 1), cause))
     }
 
-    fn plan(&self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Plan> {
+    pub(super) fn plan(&self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Plan> {
         let head = Head::find(&self.start, layout, &wanted(layout, variables));
         let head = head.map_err(|cause| self.error(None, cause))?;
         let line = head.header.unwrap_or(head.body_line + 1);
@@ -95,7 +121,7 @@ impl Table {
     pub fn read(mut self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Vec<Trace>> {
         let plan = self.plan(layout, variables, purpose)?;
         let mut gatherer = Gatherer::new(self.name.clone(), variables, &plan);
-        let mut blocks = vec![self.start.split_off(plan.head.body_offset)];
+        let mut blocks = Vec::from_iter(self.next_rows(&plan)?);
         let mut parsed: Vec<(Batch, Vec<u8>)> = Vec::new();
         while !(blocks.is_empty() && parsed.is_empty()) {
             // One thread gathers the last round and reads the next, and then helps to parse this one.
@@ -107,9 +133,9 @@ impl Table {
             let (next, batches) = rayon::join(gather_and_read, parse);
             (blocks, parsed) = (next?, batches);
         }
-        let mut traces = gatherer.take();
+        let (note, mut traces) = (gatherer.note(), gatherer.into_traces());
         let first = traces.first_mut().ok_or_else(|| self.error(None, "the file has no rows of numbers".into()))?;
-        first.notes.extend(gatherer.note());
+        first.notes.extend(note);
         traces.iter_mut().try_for_each(|trace| trace.complete(variables))?;
         Ok(traces)
     }

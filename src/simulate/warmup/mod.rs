@@ -84,6 +84,32 @@ impl<'a> Estimator<'a> {
         Ok(Estimate { state: states.swap_remove(states.len() - 1), explained })
     }
 
+    /// The state at each of `rows` on the likeliest single run through them, however far from them it stays.
+    pub(crate) fn likeliest_run(
+        &mut self,
+        trace: &Trace,
+        rows: Range<usize>,
+        previous: Option<&RunState>,
+    ) -> Option<Vec<RunState>> {
+        self.measure_signals(trace, rows.clone());
+        let (window, mut states) = (self.window(trace, rows.start, rows.end - 1), Vec::new());
+        let best = self.best(&window, previous, rows.start)?;
+        self.replay(&window, best, 0, &mut states);
+        Some(states)
+    }
+
+    /// How many rows it takes to tell the state.
+    pub(crate) fn order(&self) -> usize {
+        self.order
+    }
+
+    /// The first row at which a run can start: the rows before it hold its past samples.
+    pub(crate) fn lead_in(&self) -> usize {
+        let variables = &self.automaton.variables;
+        let past = variables.with_role(|role| matches!(role, Role::Past { .. }));
+        past.into_iter().map(|id| variables.signal(id).1 - 1).max().unwrap_or(0)
+    }
+
     /// The state at each of the last 4,000 or so of `rows`, estimated window by window.
     pub(super) fn follow(&mut self, trace: &Trace, rows: Range<usize>) -> Result<Vec<RunState>> {
         let mut history: Vec<RunState> = Vec::new();
@@ -116,14 +142,7 @@ impl<'a> Estimator<'a> {
         }
         self.measure_signals(trace, rows.clone());
         let last = rows.end - 1;
-        let variables = &self.automaton.variables;
-        let lag = variables
-            .with_role(|role| matches!(role, Role::Past { .. }))
-            .into_iter()
-            .map(|id| variables.signal(id).1)
-            .max();
-        // A discrete run starts where the rows before it hold its past samples.
-        let mut first = rows.start.max(lag.unwrap_or(0).saturating_sub(1)).min(last);
+        let mut first = rows.start.max(self.lead_in()).min(last);
         let shortest = if discrete { self.order.min(1) + 1 } else { self.order + 2 };
         let mut states: Vec<RunState> = Vec::new();
         loop {
