@@ -134,5 +134,5 @@ fn bounds(traces: &[Trace], signal: VarId) -> Option<Bounds> {
 
 /// The width of a range, or the size of a constant.
 fn size(Bounds { low, high }: Bounds) -> f64 {
-    [high - low, high.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
+    [(high - low).min(f64::MAX), high.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
 }

@@ -73,6 +73,11 @@ fn within(value: f64, axis: &Range<f64>) -> f64 {
     value.clamp(axis.start, axis.end)
 }
 
+/// Plotters overflows on a point far outside its axes.
+fn inside((x, y): (f64, f64), axes: &(Range<f64>, Range<f64>)) -> (f64, f64) {
+    (within(x, &axes.0), within(y, &axes.1))
+}
+
 /// Draws axes, lets `draw` fill them, and gives the SVG.
 fn plot(
     size: (u32, u32),
@@ -109,10 +114,10 @@ fn plot(
 
 /// A line through the points, in which each stretch has the colour of the mode that led into its end.
 fn draw_by_mode(chart: &mut Chart, points: &[Point], width: u32) -> Result<(), Fault> {
-    let (y, mut first) = (chart.y_range(), 0_usize);
+    let (axes, mut first) = ((chart.x_range(), chart.y_range()), 0_usize);
     for stretch in points.chunk_by(|a, b| a.mode == b.mode) {
         let line = &points[first.saturating_sub(1)..first + stretch.len()];
-        let line = line.iter().map(|point| (point.time, within(point.value, &y)));
+        let line = line.iter().map(|point| inside((point.time, point.value), &axes));
         chart.draw_series(LineSeries::new(line, colour(stretch[0].mode).stroke_width(width)))?;
         first += stretch.len();
     }
@@ -120,16 +125,20 @@ fn draw_by_mode(chart: &mut Chart, points: &[Point], width: u32) -> Result<(), F
 }
 
 fn draw_level(chart: &mut Chart, level: f64, style: ShapeStyle) -> Result<(), Fault> {
-    let x = chart.x_range();
+    let (x, level) = (chart.x_range(), within(level, &chart.y_range()));
     chart.draw_series(LineSeries::new([(x.start, level), (x.end, level)], style))?;
     Ok(())
 }
 
 fn draw_deviations(chart: &mut Chart, samples: &Samples) -> Result<(), Fault> {
     // A deviation of one row still needs some width.
-    let (y, least) = (chart.y_range(), (samples.span.1 - samples.span.0) / f64::from(SIGNAL_SIZE.0) * 2.0);
+    let axes = (chart.x_range(), chart.y_range());
+    let least = 2.0 * (axes.0.end - axes.0.start) / f64::from(SIGNAL_SIZE.0);
     let band = |(from, to): &(f64, f64)| {
-        Rectangle::new([(from - least, y.start), (to + least, y.end)], DEVIATION.mix(0.2).filled())
+        Rectangle::new(
+            [(from - least, f64::MIN), (to + least, f64::MAX)].map(|corner| inside(corner, &axes)),
+            DEVIATION.mix(0.2).filled(),
+        )
     };
     chart.draw_series(samples.deviations.iter().map(band))?;
     Ok(())
@@ -143,9 +152,9 @@ pub(super) fn of_trace(automaton: &Automaton, samples: &Samples, most: usize) ->
     for (accuracy, curves) in automaton.accuracy.iter().zip(&samples.signals).take(most) {
         plots.push(plot(SIGNAL_SIZE, axes(&curves.measured), &automaton.variables[accuracy.signal].name, |chart| {
             draw_deviations(chart, samples)?;
-            draw_by_mode(chart, &curves.measured.points(), 6)?;
-            let y = chart.y_range();
-            let free_run = curves.free_run.points().into_iter().map(|point| (point.time, within(point.value, &y)));
+            draw_by_mode(chart, &curves.measured.points(), 8)?;
+            let axes = (chart.x_range(), chart.y_range());
+            let free_run = curves.free_run.points().into_iter().map(|point| inside((point.time, point.value), &axes));
             chart.draw_series(LineSeries::new(free_run, BLACK.stroke_width(2)))?;
             Ok(())
         })?);
@@ -157,7 +166,8 @@ pub(super) fn of_trace(automaton: &Automaton, samples: &Samples, most: usize) ->
             |chart| {
                 draw_deviations(chart, samples)?;
                 limits.iter().try_for_each(|limit| draw_level(chart, *limit, DEVIATION.stroke_width(2)))?;
-                draw_by_mode(chart, &curves.residual.points(), 2)
+                let points = curves.residual.points();
+                points.split(|point| point.mode.is_none()).try_for_each(|stretch| draw_by_mode(chart, stretch, 2))
             },
         )?);
     }
@@ -176,14 +186,13 @@ pub(super) fn of_guard(inequality: &Inequality, crossings: &Crossings, target: M
     let y = axis(stays.iter().chain(switches).map(|point| point.1).chain([inequality.threshold]), 2.0 * MARGIN);
     let (threshold, colour) = (within(inequality.threshold, &y), colour(Some(target)));
     let side = [(x.start, threshold), (x.end, if inequality.comparison.is_above() { y.end } else { y.start })];
-    plot(GUARD_SIZE, (x, y.clone()), "", |chart| {
+    let axes = (x, y);
+    plot(GUARD_SIZE, axes.clone(), "", |chart| {
         chart.draw_series([Rectangle::new(side, colour.mix(0.15).filled())])?;
         draw_level(chart, threshold, colour.stroke_width(2))?;
         for (points, radius, colour) in [(stays, 3, GREY), (switches, 8, colour)] {
             let finite = points.iter().filter(|point| point.1.is_finite());
-            chart.draw_series(
-                finite.map(|point| Circle::new((point.0, within(point.1, &y)), radius, colour.filled())),
-            )?;
+            chart.draw_series(finite.map(|point| Circle::new(inside(*point, &axes), radius, colour.filled())))?;
         }
         Ok(())
     })

@@ -103,7 +103,7 @@ pub(super) fn drawn_inequalities(automaton: &Automaton) -> impl Iterator<Item = 
 pub(super) struct SignalCurves {
     pub measured: Curve,
     pub free_run: Curve,
-    /// Measured minus the run that explains the row.
+    /// Measured minus the run that explains the row. A point with no mode breaks the line.
     pub residual: Curve,
 }
 
@@ -224,6 +224,8 @@ impl Observer for Recorder<'_> {
             if let Some(state) = measured.as_mut().filter(|_| !value.is_nan()) {
                 let fitted = std::mem::replace(&mut state.values[accuracy.signal.0], value);
                 curves.residual.add(slice, Point { time, value: value - fitted, mode });
+            } else if mode.is_none() {
+                curves.residual.add(slice, Point { time, value: 0.0, mode });
             }
         }
         let Some(state) = measured else { return self.recent.clear() };

@@ -162,14 +162,24 @@ fn find_separator(lines: &[Line]) -> Separator {
     let score = |separator| {
         let lines = lines.iter().rev().filter(|line| comment_text(line.text).is_none()).take(SEPARATOR_LINES);
         let rows = lines.map(|line| Cells::new(line.text, separator).collect::<Vec<_>>()).filter(|row| row.len() > 1);
-        rows.flatten().filter(|cell| Kind::of(cell).is_value()).map(<[u8]>::len).sum::<usize>()
+        let bytes = rows.flatten().filter(|cell| Kind::of(cell).is_value()).map(<[u8]>::len).sum::<usize>();
+        // Spaces also split tabs, and free the numbers in titles and notes, so they must win by a half.
+        bytes * if separator == Separator::Space { 2 } else { 3 }
     };
     Separator::ALL.into_iter().min_by_key(|separator| Reverse(score(*separator))).unwrap_or(Separator::Comma)
 }
 
-/// The columns in which most rows have a value. Only the later half counts, since a preamble has values too.
+/// The columns in which most rows of the main table have a value.
+///
+/// Settings above it and summaries below it have values too. So the table is the stretch of lines with most values
+/// that no label leads, and only its later half counts.
 fn filled_columns(rows: &[Row]) -> Vec<usize> {
-    let valued: Vec<_> = rows.iter().filter(|row| !row.comment && row.kinds.iter().any(|k| k.is_value())).collect();
+    let values = |row: &&Row| row.kinds.iter().filter(|kind| kind.is_value()).count();
+    let lines: Vec<_> =
+        rows.iter().filter(|row| !row.comment && row.kinds.iter().any(|k| *k != Kind::Missing)).collect();
+    let weight = |stretch: &&[&Row]| stretch.iter().filter(|row| row.kinds[0] != Kind::Text).map(values).sum::<usize>();
+    let stretches = lines.split(|row| values(row) == 0).filter(|stretch| !stretch.is_empty());
+    let valued = stretches.max_by_key(weight).unwrap_or_default();
     let later = &valued[valued.len().saturating_sub(1) / 2..];
     let width = later.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let counts: Vec<_> = (0..width).map(|c| later.iter().filter(|row| row.has_value_in(&[c])).count()).collect();

@@ -100,7 +100,7 @@ impl Head {
 
     /// The time column of a file whose spec names none: by its name, or else the first with dates or values.
     pub fn time_column(&self) -> usize {
-        let filled = || self.filled.iter().copied();
+        let filled = || self.filled.iter().copied().filter(|column| *column < self.names.len());
         let ranked = self.names.iter().enumerate().filter_map(|(column, name)| Some((time_rank(name)?, column)));
         let named = ranked.filter(|(_, column)| self.cells(*column).any(|cell| Kind::of(cell).is_value())).min();
         let dated = || filled().find(|column| self.kind(*column) == Kind::Date);

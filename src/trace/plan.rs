@@ -7,6 +7,9 @@ use super::{Clock, Layout, Runs};
 use crate::automaton::{Role, Variables};
 use crate::expr::VarId;
 
+/// The years 2000 to 2050, as spreadsheets count days.
+const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
+
 /// What traces are read for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -82,6 +85,15 @@ impl Plan {
         let usual = head.filled.iter().filter(|_| purpose != Purpose::Scenario);
         let least_cells = needed.chain(usual).max().map_or(0, |last| last + 1);
         Ok(Self { head, layout, purpose, time, run, signals, least_cells })
+    }
+
+    /// A note if plain times look like a spreadsheet's dates, which count days.
+    pub fn doubt_about_time(&self, time: &[f64]) -> Option<String> {
+        let plain = matches!(self.time, Time::Column { format: Format::Plain, .. });
+        let dated =
+            matches!(time, [first, second, ..] if SPREADSHEET_DAYS.contains(first) && second - first < 1.0 / 24.0);
+        (plain && dated)
+            .then(|| "if its times are a spreadsheet's dates, add `in days` to the spec's `time` line".into())
     }
 
     /// The name of the time column.

@@ -53,7 +53,7 @@ impl Format {
             return Ok(format);
         }
         // `%Y` also reads two digits, and 01/02/03 has too many meanings.
-        let has_year = first.split(|byte| !byte.is_ascii_digit()).take(3).any(|digits| digits.len() == 4);
+        let has_year = first.split(|byte| !byte.is_ascii_alphanumeric()).take(3).any(|digits| digits.len() == 4);
         let year_first = first.iter().take_while(|byte| byte.is_ascii_digit()).count() == 4;
         let days = DAYS.iter().filter(|day| has_year && day.starts_with("%Y") == year_first);
         let patterns = days.flat_map(|day| HOURS.map(|hours| Self::Pattern(format!("{day}{hours}"))));

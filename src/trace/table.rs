@@ -136,6 +136,7 @@ impl Table {
         let (note, mut traces) = (gatherer.note(), gatherer.into_traces());
         let first = traces.first_mut().ok_or_else(|| self.error(None, "the file has no rows of numbers".into()))?;
         first.notes.extend(note);
+        first.notes.extend(plan.doubt_about_time(first.time()));
         traces.iter_mut().try_for_each(|trace| trace.complete(variables))?;
         Ok(traces)
     }

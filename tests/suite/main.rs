@@ -3,6 +3,9 @@
 mod checking;
 mod commands;
 mod reading;
+#[cfg(feature = "tool-tests")]
+mod report_tools;
+mod reporting;
 mod simulation;
 mod systems;
 mod warmup;

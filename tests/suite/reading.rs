@@ -6,7 +6,8 @@ use std::io::Write as _;
 use modeforge::automaton::{Role, Variables};
 use modeforge::expr::VarId;
 use modeforge::trace::{self, Clock, Layout, Runs, Table};
-use modeforge::{Error, Trace};
+use modeforge::{Error, Spec, Trace};
+use rand::{Rng, SeedableRng};
 
 const X: VarId = VarId(2);
 const U: VarId = VarId(3);
@@ -95,6 +96,7 @@ fn dates_and_epoch_times_keep_their_nanoseconds() {
         ("2024-01-02 23:59:59", "2024-01-03 00:00:00.000000002"),
         ("31.01.2024 10:00:00", "31.01.2024 10:00:01.000000002"),
         ("1/31/2024 12:59:59 PM", "1/31/2024 1:00:00.000000002 PM"),
+        ("2 Jan 2024 10:00:00", "2 Jan 2024 10:00:01.000000002"),
         ("23:59:59.5", "00:00:00.500000002"),
     ] {
         assert_eq!(one(format!("time,x,u\n{first},1,1\n{second},2,1\n")).time(), [0.0, 1.000000002], "{first}");
@@ -184,4 +186,107 @@ fn a_trace_from_memory_is_checked() {
         new(&[1.0, 0.0], &[2.0, 3.0]).unwrap_err(),
         "memory: the time of row 1 is not finite, or runs backwards"
     );
+}
+
+fn layout(lines: &str) -> Layout {
+    Spec::parse(&format!("{lines}\nstate x\nflow x' in matrix"), "spec.phi").unwrap().layout
+}
+
+#[test]
+fn a_spec_line_settles_each_ambiguous_file() {
+    let unmarked: Vec<_> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let dated = "t,x,u\n01/02/2024 00:00,1.5,1\n02/02/2024 00:00,2,1\n";
+    for (text, line, time, x) in [
+        (&b"t\tx\tu\n0\t1,500\t1\n1\t2\t1\n"[..], "decimal comma", 1.0, 1.5),
+        (b"t\tx\tu\n0\t1,500\t1\n1\t2\t1\n", "decimal point", 1.0, 1500.0),
+        (dated.as_bytes(), "dates \"%d/%m/%Y %H:%M\"", 86400.0, 1.5),
+        (&unmarked, "encoding \"utf-16le\"", 0.5, 1.5),
+        (b"t,x,u\n0,1.5,1\n1,2,1\nTotal,3.5,2\n", "ignore \"Total\"", 1.0, 1.5),
+        (b"t,x,u\n0,1.5,1\n1,2,1\n0,3,1\n", "runs restart", 1.0, 1.5),
+        (b"run,t,x,u\n1,0,1.5,1\n1,1,2,1\n2,0,3,1\n", "runs by \"run\"", 1.0, 1.5),
+    ] {
+        let error = read(text, &Layout::default()).unwrap_err();
+        assert!(error.contains(&format!("`{line}`")), "{error}");
+        let trace = read(text, &layout(line)).unwrap().remove(0);
+        assert_eq!((trace.time()[1], trace.column(X)[0]), (time, x), "{line}");
+    }
+    let long_preamble = format!("{}{CLEAN}", "1,2\n".repeat(300));
+    assert_eq!(read(long_preamble, &layout("header 301\nseparator comma")).unwrap()[0].rows(), 3);
+    assert_eq!(read(CLEAN, &layout("time time in ms")).unwrap()[0].time(), [0.0, 0.0005, 0.001]);
+    assert_eq!(
+        read("t,x,u\n45293.25,1,1\n45293.5,1,1\n", &layout("time t in days")).unwrap()[0].time(),
+        [0.0, 21600.0]
+    );
+}
+
+#[test]
+fn instruments_need_no_spec() {
+    let column = |name: &str| Clock::Column(name.into());
+    for (text, time, signals) in [
+        ("X,CH1,Start,Increment,\nSequence,Volt,0.5,0.002\n0,7.5,\n1,8.5,\n2,9,\n", Clock::Every(0.002), &["CH1"][..]),
+        ("Points,3,,-0.1,4.5,\nUnits,V,,0,4,\n,,,0.1,3,\n,,,0.2,2,\n", column("column4"), &["column5"]),
+        ("Frame\tX1\tFlag1\nTracks 1 to 1\n1\t5.5\t \n2\t6\t \n\nTrack\tLength\n1\t2\n", column("Frame"), &["X1"]),
+        (",T,t_ms,state\n0,20,0,idle\n1,21,10,busy\n", column("t_ms"), &["T"]),
+        ("time,x,time_x\n1700000000,1,1700000000\n1700000001,2,1700000001\n", column("time"), &["x"]),
+        ("# t y\n0.0e+00 1.0e+00\n1.0e+00 2.0e+00\n", column("t"), &["y"]),
+    ] {
+        let (spec, traces) = modeforge::init::assume(&[saved(text).path()]).unwrap();
+        let columns: Vec<_> = spec.variables.iter().filter_map(|(_, variable)| variable.column.as_deref()).collect();
+        assert_eq!((&spec.layout.time, &columns[..], traces.len()), (&time, signals, 1), "{text}");
+    }
+}
+
+#[test]
+fn parquet_gives_the_clean_result() {
+    use parquet::data_type::{BoolType, DoubleType, Int64Type};
+    let schema = "message trace {
+        required int64 time (TIMESTAMP(NANOS, true)); optional double x; required boolean u;
+    }";
+    let schema = parquet::schema::parser::parse_message_type(schema).unwrap().into();
+    let mut writer = parquet::file::writer::SerializedFileWriter::new(Vec::new(), schema, Default::default()).unwrap();
+    for (time, x, present) in [([1, 2], &[1.5][..], [1, 0]), ([3, 1_000_000_001], &[0.1, 1e300], [1, 1])] {
+        let mut group = writer.next_row_group().unwrap();
+        let mut write = |fill: &dyn Fn(&mut parquet::file::writer::SerializedColumnWriter) -> usize| {
+            let mut column = group.next_column().unwrap().unwrap();
+            fill(&mut column);
+            column.close().unwrap();
+        };
+        write(&|column| column.typed::<Int64Type>().write_batch(&time, None, None).unwrap());
+        write(&|column| column.typed::<DoubleType>().write_batch(x, Some(&present), None).unwrap());
+        write(&|column| column.typed::<BoolType>().write_batch(&[true, false], None, None).unwrap());
+        group.close().unwrap();
+    }
+    let bytes = writer.into_inner().unwrap();
+    let trace = one(&bytes);
+    assert_eq!((trace.time(), trace.column(U)), (&[0.0, 1e-9, 2e-9, 1.0][..], &[1.0, 0.0, 1.0, 0.0][..]));
+    assert_eq!(format!("{:?}", trace.column(X)), "[1.5, NaN, 0.1, 1e300]");
+    assert!(read(&bytes[..bytes.len() - 20], &Layout::default()).is_err());
+}
+
+#[test]
+fn damaged_files_give_a_sound_trace_or_an_error() {
+    let seeds =
+        [CLEAN, "Title\n\nid;Date;time;x;u\n;;s;m;-\n\"a\";31.01.2024;10:00:00;1,5;on\nb;31.01.2024;10:00:01;;0\n"];
+    let pieces =
+        ["\"", ",", ";", "\n", "\r", " ", "\t", "#", "e99", "-", ".", ":", "\0", "é", "x", "17000000000000", ""];
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    for round in 0..3000 {
+        let mut bytes = seeds[round % 2].as_bytes().to_vec();
+        for _ in 0..random.random_range(1..6) {
+            let at = random.random_range(0..=bytes.len());
+            let end = (at + random.random_range(0..4)).min(bytes.len());
+            bytes.splice(at..end, pieces[random.random_range(0..pieces.len())].bytes());
+        }
+        for trace in read(&bytes, &Layout::default()).unwrap_or_default() {
+            assert!(
+                trace.time().is_sorted() && trace.column(U).iter().all(|u| u.is_finite()),
+                "{}",
+                bytes.escape_ascii()
+            );
+            assert_eq!(trace.column(X).len(), trace.rows());
+        }
+        if let Ok(draft) = modeforge::init::draft(saved(&bytes).path(), &[]) {
+            Spec::parse(&draft.spec, "draft").unwrap_or_else(|error| panic!("{error} for {}", bytes.escape_ascii()));
+        }
+    }
 }
