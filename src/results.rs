@@ -39,7 +39,7 @@ pub fn write_runs(automaton: &Automaton, scenarios: &[Trace], runs: &[Run], out:
         );
         order.sort_by_key(|(index, row)| scenarios[*index].file_row(*row));
     }
-    let rows = scenarios.iter().map(Trace::rows).sum();
+    let rows = runs.iter().map(|run| run.trace.rows()).sum();
     let print = |first: &usize| {
         let mut text = Vec::new();
         (*first..(first + CHUNK_ROWS).min(rows))
@@ -88,7 +88,7 @@ fn push_number(text: &mut Vec<u8>, number: f64) {
 
 /// Appends a cell, quoted if need be, and a comma.
 #[inline]
-fn push_text(text: &mut Vec<u8>, cell: &str) {
+pub(crate) fn push_text(text: &mut Vec<u8>, cell: &str) {
     if cell.starts_with(['#', '%']) || cell.bytes().any(|byte| b",\"\r\n".contains(&byte)) {
         text.extend_from_slice(format!("\"{}\"", cell.replace('"', "\"\"")).as_bytes());
     } else {

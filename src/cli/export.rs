@@ -44,6 +44,7 @@ impl Args {
         let options = Options { scenario, warmup: self.warmup, float: self.float };
         let stem = path.and_then(Path::file_stem).map_or(automaton.name.as_str().into(), |stem| stem.to_string_lossy());
         let exported = export(&automaton, self.to, &options, &stem)?;
+        exported.iter().filter_map(|file| file.note.as_ref()).for_each(|note| console.note(note));
         for extension in exported.iter().filter_map(|file| file.extension) {
             match path {
                 Some(path) => destinations.push(files.claim(Some(&path.with_extension(extension)))?),

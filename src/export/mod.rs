@@ -1,6 +1,8 @@
 //! Back ends: a validated automaton in, files in memory out.
-#![allow(dead_code)]
 
+mod code;
+mod dot;
+mod fmu;
 pub(crate) mod names;
 
 use minijinja::syntax::SyntaxConfig;
@@ -74,19 +76,33 @@ pub struct File {
     pub extension: Option<&'static str>,
     /// The contents.
     pub bytes: Vec<u8>,
+    /// What the user should know about it.
+    pub note: Option<String>,
 }
 
 impl File {
     /// The output file itself.
     pub(crate) fn main(contents: impl Into<Vec<u8>>) -> Self {
-        Self { extension: None, bytes: contents.into() }
+        Self { extension: None, bytes: contents.into(), note: None }
     }
 }
 
 /// Compiles an automaton. `stem` is the output's file name without its extension. The output file comes first.
 pub fn export(automaton: &Automaton, target: Target, options: &Options, stem: &str) -> Result<Vec<File>> {
-    let _ = (automaton, options, stem);
-    Err(target.refusal("this back end is not written yet"))
+    let _ = stem;
+    if options.scenario.is_some() && matches!(target, Target::Fmu | Target::Dot) {
+        return Err(target.refusal("it has no test bench; leave out the scenario"));
+    }
+    if options.float == Float::F32 && !matches!(target, Target::Rust | Target::C) {
+        return Err(target.refusal("only Rust and C have f32"));
+    }
+    match target {
+        Target::Rust => code::export(automaton, code::Language::Rust, options),
+        Target::C => code::export(automaton, code::Language::C, options),
+        Target::Fmu => fmu::export(automaton),
+        Target::Dot => dot::export(automaton),
+        _ => Err(target.refusal("this back end is not written yet")),
+    }
 }
 
 /// Renders the first of `templates`, each a name and a source. It may include or import the others.

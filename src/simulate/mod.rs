@@ -6,6 +6,10 @@ mod integrator;
 mod simulator;
 mod warmup;
 
+pub(crate) use differential::CHECK_SLACK;
+pub(crate) use guards::{GRAZE, PRECISION, STRETCH};
+pub(crate) use integrator::{CRAWL, PATIENCE, RECOVERED, SIZE_SHARE, seen_range};
+pub(crate) use simulator::SAME_INSTANT;
 pub use simulator::{RunState, Simulator, Switch};
 pub use warmup::{Estimate, Estimator};
 

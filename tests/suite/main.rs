@@ -1,7 +1,11 @@
 //! The integration tests, as one binary so that they link once.
 
 mod checking;
+mod code;
+#[cfg(feature = "tool-tests")]
+mod code_tools;
 mod commands;
+mod generated;
 mod reading;
 #[cfg(feature = "tool-tests")]
 mod report_tools;

@@ -1,0 +1,140 @@
+//! What the tests of generated Rust and C share: building, running, and holding the results against `simulate`.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::Command;
+
+use modeforge::Automaton;
+use modeforge::automaton::Accuracy;
+use modeforge::export::{Float, Options, Target, export};
+use modeforge::results::write_runs;
+use modeforge::simulate::simulate;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::systems::{self, System, tabulate};
+
+/// A tracker joins its run at this row, so that the model's start tells it nothing.
+const JOINS: usize = 13;
+/// The rows that it has to settle.
+const SETTLES: usize = 30;
+
+/// Runs a command that must succeed, and returns its standard output.
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|fault| panic!("{command:?}: {fault}"));
+    let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(output.status.success(), "{command:?}\n{out}\n{errors}");
+    out
+}
+
+/// The main file of an export, as text.
+pub fn source(system: &System, target: Target, float: Float, bench: bool) -> String {
+    let options = Options { scenario: bench.then(|| system.scenario.clone()), float, ..Options::default() };
+    String::from_utf8(export(&system.automaton, target, &options, "model").unwrap().remove(0).bytes).unwrap()
+}
+
+/// The systems whose runs a change in the seventh digit does not send another way.
+pub fn robust_systems() -> Vec<System> {
+    systems::all().into_iter().filter(|system| system.automaton.name != "chatter").collect()
+}
+
+/// Holds the CSV that a test bench printed against that of `simulate`. Numbers may differ by `tolerance` of their range.
+pub fn assert_repeats_simulate(system: &System, printed: &str, tolerance: f64) {
+    let System { automaton, scenario, .. } = system;
+    let (runs, mut expected) = ([simulate(automaton, scenario, None).unwrap()], Vec::new());
+    write_runs(automaton, std::slice::from_ref(scenario), &runs, &mut expected).unwrap();
+    let records = |text: &[u8]| -> Vec<csv::StringRecord> {
+        csv::ReaderBuilder::new().has_headers(false).from_reader(text).records().map(Result::unwrap).collect()
+    };
+    let (expected, found, name) = (records(&expected), records(printed.as_bytes()), &automaton.name);
+    assert_eq!((&found[0], found.len()), (&expected[0], expected.len()), "{name}");
+    let predicted = automaton.variables.predicted();
+    for (expected, found) in expected.iter().zip(&found).skip(1) {
+        assert_eq!(found[0].parse::<f64>(), expected[0].parse(), "{name}");
+        assert_eq!(found[predicted.len() + 1], expected[predicted.len() + 1], "{name} at {}", &found[0]);
+    }
+    let cell = |id, row: usize| match predicted.iter().position(|each| *each == id) {
+        Some(column) => found[row + 1][column + 1].parse().unwrap(),
+        None => scenario.column(id)[row],
+    };
+    let error = systems::worst_error(automaton, &runs[0].trace, &tabulate(automaton, scenario.time(), cell), 0);
+    assert!(error <= tolerance, "{name} is off by {error}");
+}
+
+/// A system for a tracker to follow, with uniform noise whose standard deviation is this share of each signal's range.
+pub struct Tracked {
+    pub system: System,
+    noise: f64,
+}
+
+impl Tracked {
+    /// Clean systems of every timing, and noisy ones.
+    pub fn all() -> Vec<Self> {
+        let clean = [
+            systems::ball,
+            systems::thermostat,
+            systems::sampled,
+            systems::timer,
+            systems::nonlinear,
+            systems::gauge,
+            systems::piecewise_arx,
+            systems::difference_ball,
+            systems::static_map,
+        ];
+        let noisy = [systems::ball, systems::thermostat, systems::no_edges];
+        let each = clean.map(|build| (build, 0.0)).into_iter().chain(noisy.map(|build| (build, 0.01)));
+        each.map(|(build, noise)| Self::new(build(), noise)).collect()
+    }
+
+    fn new(mut system: System, noise: f64) -> Self {
+        let accuracy = |signal| Accuracy {
+            signal,
+            noise: noise * range(&system.automaton, signal),
+            tolerance: 0.0,
+            free_run: None,
+        };
+        let mut parts = system.automaton.clone().into_parts();
+        parts.accuracy = parts.variables.predicted().into_iter().map(accuracy).collect();
+        system.automaton = Automaton::new(parts).unwrap();
+        Self { system, noise }
+    }
+
+    /// Runs a driver on a file with a line for each row: the time since the last, the inputs and the measurements.
+    ///
+    /// For each, the driver prints the location and the signals that it predicts for a row with these inputs, before
+    /// it follows that row.
+    pub fn assert_followed(&self, driver: &mut Command, folder: &Path) {
+        let System { automaton, truth, states, .. } = &self.system;
+        let (mut random, mut rows) = (ChaCha8Rng::seed_from_u64(1), String::new());
+        for row in JOINS..truth.rows() {
+            write!(rows, "{:?}", truth.time()[row] - truth.time()[row - 1]).unwrap();
+            automaton.variables.inputs().iter().for_each(|id| write!(rows, " {:?}", truth.column(*id)[row]).unwrap());
+            for Accuracy { signal, noise, .. } in &automaton.accuracy {
+                let measured = truth.column(*signal)[row] + noise * 3.0_f64.sqrt() * random.random_range(-1.0..1.0);
+                write!(rows, " {:?}", if row % 17 == 0 { f64::NAN } else { measured }).unwrap();
+            }
+            rows.push('\n');
+        }
+        std::fs::write(folder.join("rows.txt"), rows).unwrap();
+        let printed = output_of(driver.stdin(std::fs::File::open(folder.join("rows.txt")).unwrap()));
+        assert_eq!(printed.lines().count(), truth.rows() - JOINS);
+
+        let (mut errors, mut misplaced) = (Vec::new(), 0);
+        for (line, row) in printed.lines().zip(JOINS..).skip(SETTLES) {
+            let numbers: Vec<f64> = line.split_whitespace().map(|word| word.parse().unwrap()).collect();
+            misplaced += usize::from(numbers[0] as usize != states[row - 1].location.0);
+            let predicted = automaton.variables.predicted().into_iter().zip(&numbers[1..]);
+            errors.extend(predicted.map(|(id, value)| (value - truth.column(id)[row]).abs() / range(automaton, id)));
+        }
+        errors.sort_by(f64::total_cmp);
+        // A prediction holds a smooth input still. With noise, it must beat the measurement of the row itself.
+        let (typical, allowed) = (errors[errors.len() * 9 / 10], self.noise.max(1e-3));
+        let name = format!("{} with noise {}", automaton.name, self.noise);
+        assert!(typical < allowed, "{name} is off by {typical}");
+        assert!(misplaced as f64 <= 5.0 * self.noise * truth.rows() as f64, "{name}: {misplaced} wrong locations");
+    }
+}
+
+fn range(automaton: &Automaton, id: modeforge::expr::VarId) -> f64 {
+    automaton.seen(id).map(|seen| seen.high - seen.low).unwrap()
+}
