@@ -2,6 +2,7 @@
 //! end and bisection to locate an edge. It has no error control, and does not look for guards that hold briefly.
 
 mod ball;
+mod duffing;
 mod fourth_order;
 mod piecewise_arx;
 mod sampled;
@@ -103,16 +104,29 @@ fn race_thermostat() {
     );
 }
 
-fn race_fourth_order() {
-    let generated = |model: &mut fourth_order::Model, _| model.step(&fourth_order::Input {}, black_box(0.01)).unwrap();
+fn race_fourth_order(name: &str, dt: f64) {
+    let generated = |model: &mut fourth_order::Model, _| model.step(&fourth_order::Input {}, black_box(dt)).unwrap();
     let flow = |up, [_, x, a, b, c]: [f64; 5]| {
         let (slope, drive) = if up { (1.0, 100.0) } else { (-1.0, 0.0) };
         [slope, a, b, c, drive - 80.0 * x - 80.0 * a - 74.0 * b - 7.0 * c]
     };
     let guard = |up, x: [f64; 5]| if up { x[0] >= 2.0 } else { x[0] <= 0.0 };
-    let hand = |motor: &mut Hand<5>, _| motor.step(black_box(0.01), flow, guard, |motor| motor.on = !motor.on);
+    let hand = |motor: &mut Hand<5>, _| motor.step(black_box(dt), flow, guard, |motor| motor.on = !motor.on);
     let start = Hand { on: true, x: [0.3053, 2.0, 0.5, -1.0, 3.0] };
-    report("fourth_order", time(Default::default(), 500, generated, |m| m.state.x), time(start, 500, hand, |m| m.x[1]));
+    report(name, time(Default::default(), 500, generated, |m| m.state.x), time(start, 500, hand, |m| m.x[1]));
+}
+
+fn race_duffing() {
+    let generated = |model: &mut duffing::Model, _| model.step(&duffing::Input {}, black_box(0.002)).unwrap();
+    let flow = |outer, [x, v]: [f64; 2]| {
+        let (damping, stiffness) = if outer { (0.5, 1.5) } else { (0.2, 0.5) };
+        [v, x - damping * v - stiffness * (x * x * x)]
+    };
+    let guard = |outer, [x, _]: [f64; 2]| if outer { x * x <= 0.64 } else { x * x >= 1.44 };
+    let brake = |spring: &mut Hand<2>| *spring = Hand { on: !spring.on, x: [spring.x[0], 0.95 * spring.x[1]] };
+    let hand = |spring: &mut Hand<2>, _| spring.step(black_box(0.002), flow, guard, brake);
+    let start = Hand { on: true, x: [2.5, 0.0] };
+    report("duffing", time(Default::default(), 1000, generated, |m| m.state.x), time(start, 1000, hand, |m| m.x[0]));
 }
 
 fn race_sampled() {
@@ -149,7 +163,9 @@ fn main() {
     println!("\n{:16} {:>11} {:>13} {:>7}", "model", "generated", "hand-written", "ratio");
     race_ball();
     race_thermostat();
-    race_fourth_order();
+    race_fourth_order("fourth_order", 0.01);
+    race_fourth_order("  at 0.9 periods", 0.009);
+    race_duffing();
     race_sampled();
     race_piecewise_arx();
 }

@@ -39,6 +39,7 @@ pub fn all() -> Vec<System> {
         band,
         fourth_order,
         nonlinear,
+        duffing,
         gauge,
         piecewise_arx,
         difference_ball,
@@ -186,6 +187,20 @@ pub fn nonlinear() -> System {
     model.edge(outer, inner, [vec![Inequality::new(height(), AtLeast, 0.7)]], []);
     model.edge(inner, outer, [vec![Inequality::new(height(), Less, 0.7)]], []);
     model.run(400)
+}
+
+/// A polynomial flow with two dampings, and a reset of the unmeasured velocity.
+pub fn duffing() -> System {
+    let mut model = Model::new("duffing", Timing::Continuous, 0.002);
+    let x = model.state("x", 2.5);
+    let v = model.derivative(x, 0.0);
+    let flow =
+        |damping: f64, stiffness| [(v, affine(0.0, [(-damping, v), (1.0, x)]) - num(stiffness) * var(x).pow(3.0))];
+    let (outer, inner) = (model.location("outer", flow(0.5, 1.5)), model.location("inner", flow(0.2, 0.5)));
+    let brake = || [(v, affine(0.0, [(0.95, v)]))];
+    model.edge(outer, inner, [vec![Inequality::new(var(x).pow(2.0), AtMost, 0.64)]], brake());
+    model.edge(inner, outer, [vec![Inequality::new(var(x).pow(2.0), AtLeast, 1.44)]], brake());
+    model.run(1000)
 }
 
 /// An output beside a differential equation, at uneven times that don't begin at 0 and repeat where the input steps.

@@ -89,6 +89,14 @@ impl Printer {
         self.number(x)
     }
 
+    /// `expr` with 0 for each constant that is too small for the float type.
+    pub(super) fn without_negligible(&self, expr: &Expr) -> Expr {
+        expr.map_leaves(&mut |leaf| match leaf {
+            Expr::Const(c) if self.float == Float::F32 && c.abs() < f64::from(f32::MIN_POSITIVE) => Expr::Const(0.0),
+            _ => leaf.clone(),
+        })
+    }
+
     pub(super) fn expression(&self, expr: &Expr) -> String {
         let call = |name: &'static str, arguments: &str| {
             self.functions.borrow_mut().insert(name);

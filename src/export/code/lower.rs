@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::bench::Bench;
 use super::language::{Language, Printer};
+use super::leap::leap;
 use super::tuning::Tuning;
 use crate::automaton::{Clause, Equation, Inequality, LocationId, ModeId, Role, Timing, Variables};
 use crate::export::Float;
@@ -83,6 +84,9 @@ struct Mode {
     flow: Vec<Assignment>,
     /// The value of each output field.
     outputs: Vec<Assignment>,
+    /// Each state field after half a period and after a whole one, if the flow has a closed form. Sampled switching
+    /// needs only the latter.
+    leaps: Vec<Vec<Assignment>>,
 }
 
 #[derive(Serialize)]
@@ -276,7 +280,16 @@ impl<'a> Scope<'a> {
                 _ => automaton.rates(id).iter().map(|(target, rate)| self.assign(*target, rate)).collect(),
             },
             outputs: automaton.variables.predicted().into_iter().map(output).collect(),
+            leaps: self.leaps(id).unwrap_or_default(),
         }
+    }
+
+    fn leaps(&self, id: ModeId) -> Option<Vec<Vec<Assignment>>> {
+        let shares: &[f64] = if self.automaton.timing == Timing::Continuous { &[0.5, 1.0] } else { &[1.0] };
+        let print = |(target, value): &(VarId, Expr)| self.assign(*target, &self.printer.without_negligible(value));
+        let after =
+            |share: &f64| Some(leap(self.automaton, id, share * self.automaton.period)?.iter().map(print).collect());
+        shares.iter().map(after).collect()
     }
 
     fn location(&self, id: LocationId) -> Location {

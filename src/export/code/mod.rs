@@ -2,6 +2,7 @@
 
 mod bench;
 mod language;
+mod leap;
 mod lower;
 mod tuning;
 

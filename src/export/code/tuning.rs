@@ -58,6 +58,7 @@ impl<'a> Tuning<'a> {
         let (period, precision) = (self.automaton.period, &self.precision);
         let periods = |count: f64| rounded(count * period, DIGITS);
         let steps = [
+            ("SAME_INSTANT", precision.instant, "Two instants this share of a period apart are the same."),
             ("LONGEST_STEP", periods(STRETCH), "The longest step of the integrator."),
             ("SHORTEST_STEP", periods(precision.instant), "The shortest step."),
             ("CRAWL", periods(CRAWL), "The shortest step after many shorter ones, as when `sign` sticks."),
@@ -67,7 +68,7 @@ impl<'a> Tuning<'a> {
             ("PAUSE", self.automaton.pause(), "An edge that repeats within this time suspends the guards for as long."),
             ("PRECISION", periods(precision.edges), "How finely edges are located."),
             ("GRAZE", periods(GRAZE), "An inequality that holds for less time than this may be missed."),
-            ("SAME_INSTANT", precision.instant, "Two instants this share of a period apart are the same."),
+            ("ZOOM", GRAZE / 4.0, "How far a secant through less than `GRAZE` is trusted, as a share of its width."),
         ];
         let sampled =
             [("CHECK_SLACK", CHECK_SLACK, "A check this share of a step from its start or end happens there.")];
