@@ -12,6 +12,8 @@ pub mod expr;
 
 pub mod init;
 
+pub mod learn;
+
 mod limits;
 
 pub mod report;

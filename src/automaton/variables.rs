@@ -76,6 +76,11 @@ impl Variables {
         self.past(of).unwrap_or_else(|| self.add(Variable { name, role: Role::Past { of }, column: None }))
     }
 
+    /// Makes an input a held one.
+    pub(crate) fn hold(&mut self, input: VarId) {
+        self.0[input.0].role = Role::Input { held: true };
+    }
+
     fn add(&mut self, variable: Variable) -> VarId {
         self.0.push(variable);
         VarId(self.0.len() - 1)

@@ -5,6 +5,8 @@ mod completions;
 mod console;
 mod export;
 mod init;
+
+mod learn;
 mod output;
 mod report;
 mod show;
@@ -40,6 +42,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+
+    Learn(learn::Args),
     Show(show::Args),
     Simulate(simulate::Args),
     Check(check::Args),
@@ -52,6 +56,8 @@ impl Command {
     fn run(self, console: &Console) -> Result<ExitCode> {
         match self {
             Self::Init(args) => args.run(console)?,
+
+            Self::Learn(args) => args.run(console)?,
             Self::Show(args) => args.run(console)?,
             Self::Simulate(args) => args.run(console)?,
             Self::Check(args) => return args.run(console),

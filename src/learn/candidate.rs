@@ -1,0 +1,214 @@
+//! One whole automaton, built from one labelling, and how well it runs.
+
+use rayon::prelude::*;
+
+use super::guards::{self, Structure};
+use super::modes::{Flow, Labelling, Problem};
+use super::numeric::{extremes, median};
+use super::polish;
+use super::prepare::TOLERANCE_IN_SIGMAS;
+use super::runs::{Outset, Runs};
+use super::switches::{Segmentation, noise_levels};
+use crate::automaton::{Accuracy, Bounds, Location, Mode, Parts, Start, Timing, Variables};
+use crate::{Automaton, Result};
+
+/// A free run within this share of each signal's range is as good as exact data allows.
+const EXACT_RUN: f64 = 1e-5;
+
+pub(super) struct Candidate {
+    pub automaton: Automaton,
+    pub found: Segmentation,
+    pub structure: Structure,
+    /// The error of runs of one length for all candidates, over what noise alone would leave. At least about 1.
+    pub error: f64,
+    /// The same for each flow followed within its own segments, where guards play no part.
+    pub flow_error: f64,
+    /// Whether runs leave nothing but noise, and whether they do so between the switches that no guard explains.
+    pub at_noise: bool,
+    pub flows_at_noise: bool,
+    /// The runs that were fitted to the traces, each with its last row.
+    pub fitted: Vec<(Outset, usize)>,
+}
+
+impl Candidate {
+    /// Builds an automaton for each timing that the switches allow, and keeps the one that runs best.
+    pub fn new(labelling: &Labelling, horizons: &[usize]) -> Result<Option<Self>> {
+        let (problem, found) = (labelling.problem, Segmentation::new(labelling));
+        let mut best: Option<Self> = None;
+        for timing in found.timings(problem).into_iter().filter(|_| !found.visits.is_empty()) {
+            let found = if timing == Timing::Sampled { found.on_rows(problem) } else { found.clone() };
+            let candidate = Self::with_timing(problem, found, timing, horizons)?;
+            best = super::numeric::least_by(best.into_iter().chain([candidate]), |candidate| candidate.error);
+            if best.as_ref().is_some_and(|best| problem.is_exact() && best.error <= EXACT_RUN / super::switches::EXACT)
+            {
+                break;
+            }
+        }
+        Ok(best)
+    }
+
+    fn with_timing(problem: &Problem, found: Segmentation, timing: Timing, horizons: &[usize]) -> Result<Self> {
+        let structure = guards::learn(problem, &found, timing);
+        let automaton = Automaton::new(assemble(problem, &found, &structure, timing))?;
+        let noise = noise_levels(problem);
+        let rows = |mode: usize| {
+            found
+                .visits
+                .iter()
+                .filter(|visit| visit.mode == mode)
+                .map(|visit| visit.rows.clone().count())
+                .sum::<usize>() as f64
+        };
+        let ratio = |scales: &[f64]| {
+            super::numeric::mean(scales.iter().zip(&noise).map(|(scale, noise)| (scale / noise).powi(2)))
+        };
+        let total: f64 = (0..found.flows.len()).map(rows).sum();
+        let flow_error =
+            (found.scales.iter().enumerate().map(|(mode, scales)| rows(mode) * ratio(scales)).sum::<f64>() / total)
+                .sqrt();
+        let mut candidate = Self {
+            automaton,
+            found,
+            structure,
+            error: f64::INFINITY,
+            flow_error,
+            at_noise: false,
+            flows_at_noise: false,
+            fitted: Vec::new(),
+        };
+        if problem.is_exact() {
+            let errors = candidate.free_run(problem, &noise)?;
+            candidate.error = errors.map_or(f64::INFINITY, |errors| ratio(&errors).sqrt());
+        } else {
+            polish::polish(problem, &mut candidate, &noise, horizons)?;
+            candidate.free_run(problem, &noise)?;
+        }
+        Ok(candidate)
+    }
+
+    /// Runs the automaton free over each trace, and records each signal's root mean square error in it.
+    fn free_run(&mut self, problem: &Problem, noise: &[f64]) -> Result<Option<Vec<f64>>> {
+        let runs = Runs::new(problem, &self.found, &self.structure);
+        let firsts = self
+            .found
+            .visits
+            .chunk_by(|a, b| a.trace == b.trace)
+            .scan(0, |next, visits| Some(std::mem::replace(next, *next + visits.len())));
+        let outsets: Vec<Outset> = firsts
+            .map(|visit| runs.outset(&self.automaton, visit, *self.found.visits[visit].rows.start()))
+            .map(|outset| {
+                let fitted = self
+                    .fitted
+                    .iter()
+                    .map(|(fitted, _)| fitted)
+                    .find(|fitted| (fitted.trace, fitted.row) == (outset.trace, outset.row));
+                fitted.cloned().unwrap_or(outset)
+            })
+            .collect();
+        let sums: Option<Vec<Vec<(f64, usize)>>> =
+            outsets.par_iter().map(|outset| runs.squared_errors(&self.automaton, outset)).collect();
+        let error = |sums: &[Vec<(f64, usize)>], signal: usize| {
+            let (sum, count) = sums.iter().map(|sums| sums[signal]).fold((0.0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+            (sum / count.max(1) as f64).sqrt()
+        };
+        let errors = sums.map(|sums| (0..noise.len()).map(|signal| error(&sums, signal)).collect::<Vec<_>>());
+        let errors = errors.filter(|errors| errors.iter().all(|error| error.is_finite()));
+        let mut parts = self.automaton.clone().into_parts();
+        parts
+            .accuracy
+            .iter_mut()
+            .enumerate()
+            .for_each(|(i, accuracy)| accuracy.free_run = errors.as_ref().map(|errors| errors[i]));
+        self.automaton = Automaton::new(parts)?;
+        Ok(errors)
+    }
+}
+
+pub(super) fn mode(problem: &Problem, index: usize, flow: &Flow) -> Mode {
+    let targets = problem.groups.iter().flat_map(|group| &group.targets);
+    let mut flow: Vec<_> =
+        targets.zip(flow.iter().flatten()).map(|(target, formula)| formula.equation(*target)).collect();
+    flow.sort_by_key(|equation| problem.data.variables().signal(equation.target).0);
+    Mode { name: format!("m{}", index + 1), flow }
+}
+
+fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timing: Timing) -> Parts {
+    let data = problem.data;
+    let location = |(index, &mode): (usize, &crate::automaton::ModeId)| {
+        let copy = structure.modes[..index].iter().filter(|other| **other == mode).count();
+        let shared = structure.modes.iter().filter(|other| **other == mode).count() > 1;
+        let suffix = if shared { char::from(b'a' + copy as u8).to_string() } else { String::new() };
+        Location { name: format!("m{}{suffix}", mode.0 + 1), mode, seen: seen(problem, found, structure, index) }
+    };
+    let accuracy = |(i, (signal, noise)): (usize, (crate::expr::VarId, f64))| {
+        let worst = found.scales.iter().map(|scales| scales[i]).fold(noise, f64::max);
+        Accuracy {
+            signal,
+            noise,
+            tolerance: data.tolerance(signal).unwrap_or(TOLERANCE_IN_SIGMAS * worst),
+            free_run: None,
+        }
+    };
+    let durations = data.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));
+    let first = &found.visits[0];
+    let mut values = problem.grid.state(first.samples.start);
+    let row = (*first.rows.start()).max(if data.is_discrete() { data.depth() } else { 0 }).min(*first.rows.end());
+    for (id, _) in data.variables().iter() {
+        values[id.0] = data.traces[first.trace]
+            .column(id)
+            .get(row)
+            .copied()
+            .unwrap_or(problem.grid.values[id.0][problem.grid.sample(first.trace, row)]);
+    }
+    if !data.is_discrete() {
+        data.variables()
+            .memory()
+            .iter()
+            .zip(first.guess(problem, &data.variables().memory(), row))
+            .for_each(|(id, value)| values[id.0] = value);
+    }
+    Parts {
+        name: data.spec.name.clone(),
+        layout: data.spec.layout.clone(),
+        variables: data.variables().clone(),
+        timing,
+        period: crate::expr::rounded(data.period, 12),
+        horizon: crate::expr::rounded(median(durations).unwrap_or(0.0).max(data.period), 12),
+        modes: found.flows.iter().enumerate().map(|(index, flow)| mode(problem, index, flow)).collect(),
+        locations: structure.modes.iter().enumerate().map(location).collect(),
+        edges: structure.edges.clone(),
+        start: Start {
+            location: structure.locations[0],
+            values: values.into_iter().map(|x| if x.is_finite() { x } else { 0.0 }).collect(),
+        },
+        accuracy: data
+            .variables()
+            .predicted()
+            .into_iter()
+            .zip(noise_levels(problem))
+            .enumerate()
+            .map(accuracy)
+            .collect(),
+    }
+}
+
+/// The values that each variable took in a location.
+fn seen(problem: &Problem, found: &Segmentation, structure: &Structure, location: usize) -> Vec<Bounds> {
+    let visits =
+        || found.visits.iter().zip(&structure.locations).filter(|(_, own)| own.0 == location).map(|(visit, _)| visit);
+    let bounds = |(id, _)| {
+        let of_visit = |visit: &super::switches::Visit| {
+            let trace = &problem.data.traces[visit.trace];
+            match trace.column(id).get(visit.rows.clone()) {
+                _ if id == Variables::DWELL => {
+                    (0.0, trace.time()[*visit.rows.end()] - trace.time()[*visit.rows.start()] + problem.data.period)
+                }
+                Some(rows) => extremes(rows.iter().copied()),
+                None => extremes(problem.grid.values[id.0][visit.samples.clone()].iter().copied()),
+            }
+        };
+        let (low, high) = extremes(visits().map(of_visit).flat_map(<[f64; 2]>::from).filter(|x| x.is_finite()));
+        if low <= high { Bounds { low, high } } else { Bounds { low: 0.0, high: 0.0 } }
+    };
+    problem.data.variables().iter().map(bounds).collect()
+}

@@ -1,0 +1,154 @@
+//! Learns the locations, guards and resets that explain the switches.
+
+mod chains;
+mod evidence;
+mod graph;
+mod plane;
+mod reset;
+mod search;
+mod surfaces;
+
+use self::evidence::Evidence;
+use self::graph::{Graph, Witness};
+use self::reset::Jump;
+use self::surfaces::Placed;
+use super::modes::Problem;
+use super::numeric::decimal::snapped;
+use super::numeric::{golden_section, spread};
+use super::switches::Segmentation;
+use crate::automaton::{Clause, Edge, Guard, LocationId, ModeId, Timing, Variables};
+
+/// The discrete part of an automaton, and how well it explains the switches.
+#[derive(Debug, Clone)]
+pub(super) struct Structure {
+    /// The mode of each location.
+    pub modes: Vec<ModeId>,
+    /// The location of each visit.
+    pub locations: Vec<LocationId>,
+    pub edges: Vec<Edge>,
+    /// For each edge, the visits that its guard would have ended too early.
+    pub contradictions: Vec<usize>,
+    /// The visits whose exit no guard explains.
+    pub unexplained: Vec<usize>,
+}
+
+pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing) -> Structure {
+    let evidence = Evidence::new(problem, found, timing);
+    let mut graph = Graph::new(&evidence);
+    let witnesses = graph.witnesses();
+    chains::settle(&mut graph, &witnesses);
+    let mut guards = surfaces::place(&graph, &witnesses);
+    // For each clause of each link: the visits that it ends alone, and how many switches it has a part in.
+    let mut ended: Vec<Vec<(Vec<usize>, usize)>> =
+        guards.iter().map(|clauses| vec![Default::default(); clauses.len()]).collect();
+    let mut explained = vec![false; found.visits.len()];
+    for &witness in &witnesses {
+        let chain = graph.chain(witness);
+        explained[witness.visit] = graph.explains(witness, &chain) || is_unseen_timer(&graph, witness);
+        for (link, clause) in chain.iter().filter(|_| graph.explains(witness, &chain)) {
+            ended[*link][*clause].0.extend((chain.len() == 1).then_some(witness.visit));
+            ended[*link][*clause].1 += 1;
+        }
+    }
+    let (mut edges, mut contradictions) = (Vec::new(), Vec::new());
+    for (index, link) in graph.links.iter().enumerate().filter(|(_, link)| !link.clauses.is_empty()) {
+        (0..link.clauses.len())
+            .for_each(|clause| pin_threshold(&evidence, &mut guards, [index, clause], &ended[index][clause].0));
+        let negatives = evidence.negatives(&graph.visits(link.from), link.level);
+        for (clauses, reset) in split_by_reset(&evidence, &guards[index], &ended[index]) {
+            let firing = negatives
+                .points
+                .iter()
+                .zip(&negatives.visits)
+                .filter(|(point, _)| clauses.iter().any(|&i| search::holds(&link.clauses[i], point)));
+            contradictions.push(firing.map(|(_, visit)| visit).collect::<std::collections::BTreeSet<_>>().len());
+            let switches = Some(clauses.iter().map(|&i| ended[index][i].1).sum());
+            let guard = Guard(clauses.iter().map(|&i| plain(&guards[index][i])).collect());
+            edges.push(Edge { from: LocationId(link.from), to: LocationId(link.to), guard, reset, switches });
+        }
+    }
+    // Only the order among one location's edges matters, and the sort keeps it.
+    let mut both: Vec<(Edge, usize)> = edges.into_iter().zip(contradictions).collect();
+    both.sort_by_key(|(edge, _)| edge.from);
+    let (edges, contradictions) = both.into_iter().unzip();
+    Structure {
+        modes: graph.modes.iter().copied().map(ModeId).collect(),
+        locations: graph.locations.iter().copied().map(LocationId).collect(),
+        edges,
+        contradictions,
+        unexplained: (0..found.visits.len())
+            .filter(|&visit| found.visits[visit].exit.is_some() && !explained[visit])
+            .collect(),
+    }
+}
+
+/// Whether a switch ends a timer that began before the trace.
+fn is_unseen_timer(graph: &Graph, witness: Witness) -> bool {
+    let links = graph.links.iter().filter(|link| link.demands.exits.binary_search(&witness.visit).is_ok());
+    let mut terms = links.flat_map(|link| link.clauses.iter().flatten()).flat_map(|half| half.direction.terms());
+    graph.evidence.entry(witness.visit).is_none() && terms.any(|term| graph.evidence.reads(term, Variables::DWELL))
+}
+
+fn plain(clause: &[Placed]) -> Clause {
+    clause.iter().map(|placed| placed.inequality.clone()).collect()
+}
+
+fn jumps<'a>(evidence: &Evidence<'a>, visits: &[usize], most: usize, clause: &Clause) -> Vec<Jump<'a>> {
+    spread(visits.len(), most).filter_map(|i| Jump::new(evidence, visits[i], clause)).collect()
+}
+
+/// Where every variable jumps, the rows only bracket a trigger's threshold. The right one makes the reset affine.
+fn pin_threshold(evidence: &Evidence, guards: &mut [Vec<Vec<Placed>>], [link, clause]: [usize; 2], visits: &[usize]) {
+    /// Enough switches to overdetermine a reset.
+    const SWITCHES: usize = 12;
+    /// Golden section steps that narrow the bracket a millionfold.
+    const STEPS: usize = 30;
+    let Placed { surface, open: Some((low, high)), ref inequality } = guards[link][clause][0] else { return };
+    let all_jump = |&visit: &usize| {
+        evidence.found.visits[visit].exit.as_ref().is_some_and(|exit| !exit.located && exit.jumps.contains(&true))
+    };
+    if evidence.timing != Timing::Continuous || !evidence.problem.is_exact() || !visits.iter().all(all_jump) {
+        return;
+    }
+    let misfit = |threshold: f64| {
+        let mut trial = plain(&guards[link][clause]);
+        trial[0].threshold = threshold;
+        reset::misfit(evidence, &jumps(evidence, visits, SWITCHES, &trial))
+    };
+    // The short decimal stands unless the switches show it wrong by more than their own error.
+    let Some(own) = misfit(inequality.threshold).filter(|misfit| *misfit > 1.0) else { return };
+    let best = golden_section(low, high, STEPS, |threshold| misfit(threshold).unwrap_or(f64::MAX));
+    if misfit(best).is_some_and(|misfit| 2.0 * misfit < own) {
+        let threshold = snapped(best, (high - low) * 1e-5);
+        let shared = guards.iter_mut().flatten().flatten().filter(|placed| placed.surface == surface);
+        shared.for_each(|placed| (placed.inequality.threshold, placed.open) = (threshold, None));
+    }
+}
+
+/// The clauses of a link as one edge with its reset, or as an edge each if they reset differently.
+fn split_by_reset(
+    evidence: &Evidence,
+    clauses: &[Vec<Placed>],
+    ended: &[(Vec<usize>, usize)],
+) -> Vec<(Vec<usize>, Vec<crate::automaton::Equation>)> {
+    /// Enough switches for an affine map.
+    const SWITCHES: usize = 100;
+    let jumping =
+        |&visit: &usize| evidence.found.visits[visit].exit.as_ref().is_some_and(|exit| exit.jumps.contains(&true));
+    if !ended.iter().flat_map(|(visits, _)| visits).any(jumping) {
+        return vec![((0..clauses.len()).collect(), Vec::new())];
+    }
+    let each: Vec<Vec<Jump>> = clauses
+        .iter()
+        .zip(ended)
+        .map(|(clause, (visits, _))| jumps(evidence, visits, SWITCHES, &plain(clause)))
+        .collect();
+    let (apart, lengths): (Vec<_>, Vec<f64>) = each.iter().map(|jumps| reset::fit(evidence, jumps)).unzip();
+    if clauses.len() > 1 {
+        let (together, length) = reset::fit(evidence, &each.into_iter().flatten().collect::<Vec<_>>());
+        if length <= lengths.iter().sum() && apart.iter().all(|own| own.len() == together.len()) {
+            return vec![((0..clauses.len()).collect(), together)];
+        }
+    }
+    apart.into_iter().enumerate().map(|(i, reset)| (vec![i], reset)).collect()
+}

@@ -1,0 +1,244 @@
+//! A set of flows with the best label for every probe, and what that description of the data costs.
+//!
+//! The total is a description length, in units of squared residual: the probes' costs, a price for each change of
+//! label, and a price for each flow. Every move of the search is kept only if it lowers the total.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Flow, Problem};
+
+/// Relabelling and refitting settle in a few rounds, or else creep.
+const MOST_ROUNDS: usize = 12;
+/// A round that gains less than this is not worth another: it is what one free coefficient gains by chance.
+const SETTLED: f64 = 2.0;
+/// A mode costs as much as this many coefficients besides its own, for the edges that it brings.
+const MODE_OVERHEAD: f64 = 2.0;
+/// The label of a probe that no flow explains.
+const UNEXPLAINED: u8 = u8::MAX;
+
+#[derive(Clone)]
+struct Mode {
+    flow: Flow,
+    costs: Arc<Vec<f32>>,
+    /// The probes that the flow was fitted on.
+    fitted: Arc<Vec<usize>>,
+}
+
+#[derive(Clone)]
+pub(in crate::learn) struct Labelling<'a> {
+    pub problem: &'a Problem<'a>,
+    modes: Vec<Mode>,
+    labels: Vec<u8>,
+    /// The price of a change of label.
+    switch_price: f64,
+    /// Costs are divided by this. It is 1 unless ε is left free, to suit a given number of modes.
+    looseness: f64,
+    free: bool,
+    pub total: f64,
+}
+
+/// A longest range of one trace's probes with one label.
+#[derive(Debug, Clone)]
+pub(in crate::learn) struct Run {
+    pub trace: usize,
+    pub probes: Range<usize>,
+    pub mode: Option<usize>,
+}
+
+impl<'a> Labelling<'a> {
+    /// No flows, and nothing explained.
+    pub fn empty(problem: &'a Problem<'a>) -> Self {
+        let switch_price = 0.5 * problem.limit();
+        let mut empty = Self {
+            problem,
+            modes: Vec::new(),
+            labels: Vec::new(),
+            switch_price,
+            looseness: 1.0,
+            free: false,
+            total: 0.0,
+        };
+        empty.relabel();
+        empty
+    }
+
+    /// The same with ε left free: it grows until these flows explain nearly every probe.
+    pub fn freed(&self) -> Self {
+        let mut freed = Self { free: true, ..self.clone() };
+        freed.settle(MOST_ROUNDS);
+        freed
+    }
+
+    pub fn count(&self) -> usize {
+        self.modes.len()
+    }
+
+    pub fn flows(&self) -> Vec<&Flow> {
+        self.modes.iter().map(|mode| &mode.flow).collect()
+    }
+
+    pub fn looseness(&self) -> f64 {
+        self.looseness
+    }
+
+    pub fn label(&self, probe: usize) -> Option<usize> {
+        (self.labels[probe] != UNEXPLAINED).then_some(usize::from(self.labels[probe]))
+    }
+
+    /// The cost of a probe under a mode, which is at most that of leaving it unexplained.
+    pub fn cost(&self, mode: Option<usize>, probe: usize) -> f64 {
+        let limit = if self.problem.live[probe] { self.problem.limit() } else { 0.0 };
+        mode.map_or(limit, |mode| (f64::from(self.modes[mode].costs[probe]) / self.looseness).min(limit))
+    }
+
+    /// The live probes with this label.
+    pub fn members(&self, mode: Option<usize>) -> Vec<usize> {
+        (0..self.labels.len()).filter(|&probe| self.label(probe) == mode && self.problem.live[probe]).collect()
+    }
+
+    /// The live probes of a mode, without the ends of its runs.
+    ///
+    /// A probe there may hold a little of a switch, and lie so far from the rest that a spare term fits it.
+    pub fn core(&self, mode: usize) -> Vec<usize> {
+        let mut core = Vec::new();
+        for run in self.runs().into_iter().filter(|run| run.mode == Some(mode)) {
+            let inset = self.problem.inset().min((run.probes.len() - 1) / 3);
+            core.extend((run.probes.start + inset..run.probes.end - inset).filter(|&probe| self.problem.live[probe]));
+        }
+        core
+    }
+
+    pub fn runs(&self) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for (trace, probes) in self.problem.grid.traces.iter().enumerate() {
+            let mut start = probes.start;
+            for run in self.labels[probes.clone()].chunk_by(|a, b| a == b) {
+                runs.push(Run { trace, probes: start..start + run.len(), mode: self.label(start) });
+                start += run.len();
+            }
+        }
+        runs
+    }
+
+    /// What a flow adds to the total. It must explain more probes than it has coefficients, to be worth that.
+    pub fn price(&self, flow: &Flow) -> f64 {
+        let size = |formula: &crate::learn::regressor::Formula| formula.terms.len();
+        let coefficients = flow.iter().flatten().map(size).sum::<usize>() as f64;
+        self.problem.limit() * (MODE_OVERHEAD + coefficients / self.problem.targets())
+    }
+
+    /// The labelling without the modes `removed` and with the flows `added`, after one relabelling.
+    pub fn edited(&self, removed: &[usize], added: Vec<Flow>) -> Self {
+        let mut edited = self.clone();
+        edited.modes = (0..self.count()).filter(|i| !removed.contains(i)).map(|i| self.modes[i].clone()).collect();
+        edited.modes.extend(added.into_iter().map(|flow| self.mode(flow, Vec::new())));
+        edited.relabel();
+        edited
+    }
+
+    fn mode(&self, flow: Flow, fitted: Vec<usize>) -> Mode {
+        let costs = Arc::new(self.problem.costs(&flow, 0..self.problem.grid.samples()));
+        Mode { flow, costs, fitted: Arc::new(fitted) }
+    }
+
+    /// Steps B and C to a fixed point: refits each flow on its probes, and relabels.
+    pub fn settled(mut self) -> Self {
+        self.settle(MOST_ROUNDS);
+        self
+    }
+
+    pub fn settle(&mut self, rounds: usize) {
+        for _ in 0..rounds {
+            let refit = |(i, mode): (usize, &Mode)| match self.core(i) {
+                members if members.is_empty() => None,
+                members if members == *mode.fitted => Some(mode.clone()),
+                members => Some(self.mode(self.problem.refit(&members, &[&mode.flow]), members)),
+            };
+            let modes: Vec<Mode> = self.modes.par_iter().enumerate().filter_map(refit).collect();
+            let unchanged = modes.len() == self.count()
+                && modes.iter().zip(&self.modes).all(|(a, b)| Arc::ptr_eq(&a.costs, &b.costs));
+            let before = self.total;
+            if unchanged && !self.free {
+                return;
+            }
+            self.modes = modes;
+            self.relabel();
+            if (before - self.total).abs() < SETTLED {
+                return;
+            }
+        }
+    }
+
+    fn relabel(&mut self) {
+        if self.free {
+            self.loosen();
+        }
+        let paths: Vec<_> = self.problem.grid.traces.par_iter().map(|trace| self.best_path(trace.clone())).collect();
+        let cost: f64 = paths.iter().map(|(_, cost)| cost).sum();
+        self.labels = paths.into_iter().flat_map(|(labels, _)| labels).collect();
+        let probes = self.labels.len() as f64;
+        let entries = self.labels.windows(2).filter(|pair| pair[0] != pair[1] && pair[1] != UNEXPLAINED).count();
+        let flows: f64 = self.modes.iter().map(|mode| self.price(&mode.flow)).sum();
+        // The labels cost their entropy as a Markov chain, and the next labelling pays for changes at that rate.
+        let rate = ((entries as f64 + 1.0) / (probes + 2.0)).min(0.5);
+        let paid = entries as f64 * self.switch_price;
+        self.switch_price = 2.0 * ((1.0 - rate) / rate * self.count().saturating_sub(1).max(1) as f64).ln();
+        let labels = entries as f64 * self.switch_price - 2.0 * probes * (1.0 - rate).ln();
+        self.total = cost - paid + labels + flows + probes * self.problem.targets() * self.looseness.ln();
+    }
+
+    /// Sets the looseness to the mean cost of the probes under their best flows, with outliers clipped.
+    fn loosen(&mut self) {
+        /// The fixed point is near after this many rounds, even from a start that is many powers of ten too low.
+        const ROUNDS: usize = 20;
+        let best = |probe: usize| self.modes.iter().map(|mode| mode.costs[probe]).fold(f32::MAX, f32::min);
+        let best: Vec<f64> =
+            (0..self.labels.len()).filter(|&i| self.problem.live[i]).map(|i| f64::from(best(i))).collect();
+        let clipped = |limit: f64| best.iter().map(|cost| cost.min(limit)).sum::<f64>() / best.len().max(1) as f64;
+        let mut looseness = f64::from(f32::MAX).sqrt();
+        for _ in 0..ROUNDS {
+            let next = (clipped(looseness * self.problem.limit()) / self.problem.targets()).max(1.0);
+            if std::mem::replace(&mut looseness, next) < 1.01 * next {
+                break;
+            }
+        }
+        self.looseness = looseness;
+    }
+
+    /// The cheapest labels of one trace and their cost, by the Viterbi algorithm.
+    fn best_path(&self, probes: Range<usize>) -> (Vec<u8>, f64) {
+        let (count, limit, unit) = (self.count(), self.problem.limit(), 1.0 / self.looseness);
+        let columns: Vec<&[f32]> = self.modes.iter().map(|mode| &mode.costs[probes.clone()]).collect();
+        // Entering a mode has the price, so that a transition between two modes costs no more than a direct change.
+        let mut totals = vec![0.0; count + 1];
+        let mut came_from = vec![0u8; probes.len() * (count + 1)];
+        let mut best = 0;
+        for (i, from) in came_from.chunks_exact_mut(count + 1).enumerate() {
+            let least = totals[best];
+            let mut next_best = 0;
+            for (state, from) in from.iter_mut().enumerate() {
+                let (price, cost) = match columns.get(state) {
+                    Some(costs) => (self.switch_price, f64::from(costs[i]) * unit),
+                    None => (f64::MIN_POSITIVE.sqrt(), if self.problem.live[probes.start + i] { limit } else { 0.0 }),
+                };
+                let stay = totals[state] <= least + price;
+                *from = if stay { state } else { best } as u8;
+                totals[state] = totals[state].min(least + price) + cost;
+                if totals[state] < totals[next_best] {
+                    next_best = state;
+                }
+            }
+            best = next_best;
+        }
+        let total = totals[best];
+        let mut labels = vec![UNEXPLAINED; probes.len()];
+        for (label, from) in labels.iter_mut().zip(came_from.chunks_exact(count + 1)).rev() {
+            *label = if best == count { UNEXPLAINED } else { best as u8 };
+            best = usize::from(from[best]);
+        }
+        (labels, total)
+    }
+}

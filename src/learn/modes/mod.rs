@@ -1,0 +1,11 @@
+//! Finds the flows, and which of them explains each probe.
+
+mod cover;
+mod labelling;
+mod problem;
+mod resize;
+
+pub(super) use cover::cover;
+pub(super) use labelling::Labelling;
+pub(super) use problem::{Flow, Group, Problem, groups};
+pub(super) use resize::{improve, sizes};

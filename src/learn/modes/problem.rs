@@ -1,0 +1,225 @@
+//! The regression problem of a whole spec on one grid, and the calibration of ε.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::expr::{Expr, Program, VarId};
+use crate::learn::linear::Linear;
+use crate::learn::numeric::{quantile, spread};
+use crate::learn::prepare::{Data, Grid, Probes, TOLERANCE_IN_SIGMAS, read_by};
+use crate::learn::regressor::{Formula, Regressor};
+use crate::spec::Domain;
+
+/// More probes than this improve a fit too little to be worth their time. Every probe is still checked.
+const MOST_FITTED: usize = 2000;
+/// Probes that one thread checks at a time.
+const SHARE: usize = 4096;
+/// The short windows that ε is estimated from.
+const WINDOWS: usize = 32;
+/// Each has this many probes more than there are terms.
+const FREEDOM: usize = 8;
+/// Many windows may hold a switch, so a low quantile of their residuals is taken.
+const PURE_SHARE: f64 = 0.3;
+/// That quantile of a chi-squared variable with `FREEDOM` degrees of freedom, over its mean.
+const PURE_QUANTILE: f64 = 0.69;
+/// The estimate from that many windows is within this factor of the truth.
+const CHANCE: f64 = 1.3;
+/// Neighbours are sought among this many probes.
+const NEIGHBOUR_POOL: usize = 20_000;
+
+/// Targets that share a domain and an order.
+pub(in crate::learn) struct Group {
+    pub targets: Vec<VarId>,
+    pub regressor: Box<dyn Regressor>,
+}
+
+/// The formulas of each group's targets.
+pub(in crate::learn) type Flow = Vec<Vec<Formula>>;
+
+/// Splits the spec's `flow` statements into groups.
+pub(in crate::learn) fn groups(data: &Data) -> Vec<Group> {
+    let mut groups = Vec::new();
+    for flow in &data.spec.flows {
+        let mut targets = flow.targets.clone();
+        targets.sort_by_key(|&id| data.order(id));
+        for targets in targets.chunk_by(|a, b| data.order(*a) == data.order(*b)) {
+            let regressor: Box<dyn Regressor> = match &flow.domain {
+                Domain::Linear(terms) => Box::new(Linear::new(data.variables(), terms.clone())),
+                Domain::Symbolic(domain) => {
+                    let terms = domain.variables.iter().map(|&id| Expr::Var(id));
+                    Box::new(Linear::new(data.variables(), std::iter::once(Expr::Const(1.0)).chain(terms).collect()))
+                }
+            };
+            groups.push(Group { targets: targets.to_vec(), regressor });
+        }
+    }
+    groups
+}
+
+/// The probes of every group. A probe's cost under a flow is its squared residual, summed over all targets.
+pub(in crate::learn) struct Problem<'a> {
+    pub data: &'a Data,
+    pub grid: &'a Grid,
+    pub groups: &'a [Group],
+    pub probes: Vec<Probes<'a>>,
+    /// Whether each probe has any weight.
+    pub live: Vec<bool>,
+    /// The variables that flows may read.
+    read: Vec<VarId>,
+    /// Whether Φ is known to miss the plant, so that not even exact data fits it exactly.
+    pub loose: bool,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(data: &'a Data, grid: &'a Grid, groups: &'a [Group]) -> Self {
+        let build =
+            |group: &Group| Probes::new(data, grid, group.targets.clone(), &read_by(group.regressor.local_terms()));
+        let probes: Vec<Probes> = groups.par_iter().map(build).collect();
+        let live = (0..grid.samples()).map(|i| probes.iter().any(|probes| probes.weights[i] > 0.0)).collect();
+        let read = read_by(&groups.iter().flat_map(|group| group.regressor.local_terms()).cloned().collect::<Vec<_>>());
+        Self { data, grid, groups, probes, live, read, loose: false }
+    }
+
+    /// The number of targets, which is a probe's mean cost under its own flow.
+    pub fn targets(&self) -> f64 {
+        self.groups.iter().map(|group| group.targets.len()).sum::<usize>() as f64
+    }
+
+    /// The cost of a probe that is just within ε.
+    pub fn limit(&self) -> f64 {
+        (self.targets().sqrt() + TOLERANCE_IN_SIGMAS - 1.0).powi(2)
+    }
+
+    /// Whether the probes are as accurate as a solver, and are held to that.
+    pub fn is_exact(&self) -> bool {
+        !self.loose && self.probes.iter().flat_map(|probes| &probes.levels).all(|level| level.exact)
+    }
+
+    /// How many probes at each end of a run may hold part of a switch unnoticed.
+    pub fn inset(&self) -> usize {
+        if self.data.is_discrete() { 0 } else { self.data.depth() }
+    }
+
+    /// The most terms that one target may have.
+    pub fn most_terms(&self) -> usize {
+        self.groups.iter().map(|group| group.regressor.local_terms().len()).max().unwrap_or(0)
+    }
+
+    pub fn read(&self) -> &[VarId] {
+        &self.read
+    }
+
+    /// For each signal, the noise in its rows that short windows leave unexplained, and that as a multiple of the
+    /// error that its probes expect.
+    pub fn local_noise(&self) -> Vec<Vec<(f64, f64)>> {
+        let of_group = |(group, probes): (&Group, &Probes)| {
+            let linear = Linear::new(self.data.variables(), group.regressor.local_terms().to_vec());
+            let length = group.regressor.local_terms().len() + FREEDOM;
+            let usable: Vec<usize> = (0..self.grid.samples()).filter(|&i| probes.weights[i] > 0.0).collect();
+            let starts: Vec<usize> = spread((usable.len() + 1).saturating_sub(length), WINDOWS).collect();
+            let ratios = |window: &(dyn Fn(usize) -> Vec<usize> + Sync)| -> Vec<f64> {
+                let factors: Vec<_> = starts.par_iter().map(|&start| linear.factor(probes, &window(start))).collect();
+                let ratio = |target: usize| {
+                    let each = factors.iter().map(|(factor, rows)| linear.leftover(factor, *rows, target));
+                    quantile(each.map(|(sum, freedom)| sum / freedom / PURE_QUANTILE), PURE_SHARE)
+                        .map_or(1.0, f64::sqrt)
+                };
+                (0..group.targets.len()).map(ratio).collect()
+            };
+            let mut found = ratios(&|start| usable[start..start + length].to_vec());
+            if self.data.is_discrete() {
+                // The mode may change at every row, so that no window in time is pure.
+                let near = ratios(&|start| self.neighbours(&usable, usable[start], length));
+                found.iter_mut().zip(near).for_each(|(ratio, near)| *ratio = ratio.min(near));
+            }
+            found.into_iter().enumerate().map(|(target, ratio)| (probes.sigma_for(target, ratio), ratio)).collect()
+        };
+        self.groups.iter().zip(&self.probes).map(of_group).collect()
+    }
+
+    /// Raises ε wherever the spec gives none and even short windows miss it.
+    pub fn calibrate(&mut self) {
+        let (data, found) = (self.data, self.local_noise());
+        for (probes, found) in self.probes.iter_mut().zip(found) {
+            let old: Vec<f64> = probes.levels.iter().map(|level| level.sigma).collect();
+            let open = |target: usize| data.tolerance(data.variables().signal(probes.targets[target]).0).is_none();
+            let raised =
+                |target: usize| if open(target) && found[target].1 > CHANCE { found[target].0 } else { old[target] };
+            let new: Vec<f64> = (0..old.len()).map(raised).collect();
+            if new != old {
+                probes.weigh(data, &new);
+            }
+        }
+    }
+
+    /// The `count` probes among `pool` that are nearest to `centre` in the variables that flows read.
+    pub fn neighbours(&self, pool: &[usize], centre: usize, count: usize) -> Vec<usize> {
+        let distance = |probe: usize| {
+            let apart =
+                |id: &VarId| (self.grid.values[id.0][probe] - self.grid.values[id.0][centre]) / self.grid.sizes[id.0];
+            self.read.iter().map(|id| apart(id).powi(2)).sum::<f64>()
+        };
+        let mut near: Vec<(f64, usize)> =
+            spread(pool.len(), NEIGHBOUR_POOL).map(|i| (distance(pool[i]), pool[i])).collect();
+        if count < near.len() {
+            near.select_nth_unstable_by(count, |a, b| a.0.total_cmp(&b.0));
+        }
+        let mut near: Vec<usize> = near.into_iter().take(count).map(|(_, probe)| probe).collect();
+        near.sort_unstable();
+        near
+    }
+
+    /// The simplest flow that explains the probes `at`.
+    pub fn identify(&self, at: &[usize], known: &[&Flow]) -> Flow {
+        self.fit(at, known, |regressor, probes, at, known| regressor.identify(probes, at, known))
+    }
+
+    /// The same, but quickly, from flows that nearly explain them.
+    pub fn refit(&self, at: &[usize], from: &[&Flow]) -> Flow {
+        self.fit(at, from, |regressor, probes, at, from| regressor.refit(probes, at, from))
+    }
+
+    fn fit(
+        &self,
+        at: &[usize],
+        hints: &[&Flow],
+        fit: impl Fn(&dyn Regressor, &Probes, &[usize], &[&[Formula]]) -> Vec<Formula>,
+    ) -> Flow {
+        let at: Vec<usize> = spread(at.len(), MOST_FITTED).map(|i| at[i]).collect();
+        let of_group = |(i, group): (usize, &Group)| {
+            let hints: Vec<&[Formula]> = hints.iter().map(|flow| flow[i].as_slice()).collect();
+            fit(group.regressor.as_ref(), &self.probes[i], &at, &hints)
+        };
+        self.groups.iter().enumerate().map(of_group).collect()
+    }
+
+    /// The mean cost of the probes `at` under `flow`.
+    pub fn mean_cost(&self, flow: &Flow, at: &[usize]) -> f64 {
+        let mut total = 0.0;
+        for (probes, formulas) in self.probes.iter().zip(flow) {
+            let values: Vec<Expr> = formulas.iter().map(Formula::value).collect();
+            let batch = probes.batch(at, &read_by(&values));
+            let sides = batch.evaluate(&Program::new(self.grid.values.len(), &values));
+            for ((sides, measured), level) in
+                sides.chunks(batch.probes().max(1)).zip(&batch.measured).zip(&probes.levels)
+            {
+                total += sides.iter().zip(measured).map(|(a, b)| ((a - b) / level.scale).powi(2)).sum::<f64>();
+            }
+        }
+        total / at.len().max(1) as f64
+    }
+
+    /// The cost of each probe in `range` under `flow`.
+    pub fn costs(&self, flow: &Flow, range: Range<usize>) -> Vec<f32> {
+        let values: Vec<Vec<Expr>> =
+            flow.iter().map(|formulas| formulas.iter().map(Formula::value).collect()).collect();
+        let mut costs = vec![0.0; range.len()];
+        costs.par_chunks_mut(SHARE).enumerate().for_each(|(share, costs)| {
+            for (probes, values) in self.probes.iter().zip(&values) {
+                probes.add_costs(values, range.start + share * SHARE, costs);
+            }
+        });
+        costs
+    }
+}

@@ -1,0 +1,262 @@
+//! Robust Levenberg-Marquardt for problems in pieces: each has its own start state, and all share the parameters.
+//!
+//! Each piece's start is eliminated by QR, so a step costs time linear in the pieces (Bock and Plitt 1984).
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::least_squares::Factor;
+use super::{SIGMA_PER_MEDIAN, median, spread};
+
+/// The Cauchy loss bends at this many standard deviations, which keeps 97% efficiency on normal noise.
+const BEND: f64 = 3.0;
+/// A sample that a run did not reach costs as much as one that is this many standard deviations off.
+const LOST: f64 = 1e3;
+/// A step that gains less than this share of one sample's cost for each hundred samples ends the fit.
+const CONVERGED: f64 = 1e-4;
+/// The damping of the first step, relative to each column's length. Starts are good, so it is slight.
+const FIRST_DAMPING: f64 = 1e-5;
+/// Failed steps raise the damping by this factor, until steps are too short to matter.
+const DAMPING_FACTOR: f64 = 10.0;
+const MOST_DAMPING: f64 = 3.0;
+/// Enough residuals to estimate their scale to a few percent.
+const SCALE_SAMPLES: usize = 4000;
+
+/// Simulates pieces of traces.
+pub(in crate::learn) trait Pieces: Sync {
+    /// The model at some parameters, ready to run.
+    type Model: Sync;
+
+    /// Readies the model, and its sensitivity to the `free` parameters.
+    fn prepare(&self, parameters: &[f64], free: &[usize]) -> Self::Model;
+
+    /// A row for each sample, with the signals of one time together. The last column is measured minus simulated,
+    /// and NaN if the run failed. With `slopes`, the derivatives of the simulated value by the start state and by
+    /// the free parameters come before it. A row whose sample is missing is 0.
+    fn run(&self, model: &Self::Model, piece: usize, start: &[f64], slopes: bool) -> DMatrix<f64>;
+}
+
+/// The unknowns of a fit, and the residuals that they leave.
+#[derive(Debug, Clone)]
+pub(in crate::learn) struct Estimate {
+    pub parameters: Vec<f64>,
+    /// The start state of each piece.
+    pub starts: Vec<Vec<f64>>,
+    /// The typical residual of each signal.
+    pub scales: Vec<f64>,
+    residuals: Vec<Vec<f64>>,
+}
+
+/// A fit in progress.
+pub(in crate::learn) struct Fit<'a, P> {
+    pub pieces: &'a P,
+    /// The least residual scale of each signal: its noise.
+    pub noise: &'a [f64],
+}
+
+impl Estimate {
+    fn cost(&self) -> f64 {
+        self.residuals.iter().map(|residuals| cost(residuals, &self.scales)).sum()
+    }
+
+    pub fn samples(&self) -> usize {
+        self.residuals.iter().map(Vec::len).sum()
+    }
+
+    /// The residuals of one signal, piece after piece, without missing samples.
+    pub fn residuals(&self, signal: usize) -> impl Iterator<Item = f64> + Clone {
+        let each = self.residuals.iter().flat_map(move |piece| piece.iter().skip(signal).step_by(self.scales.len()));
+        each.copied().filter(|residual| *residual != 0.0)
+    }
+
+    /// How many samples carry as much news as one independent sample: 1 for white residuals.
+    ///
+    /// A model that misses part of the plant leaves slow residuals. They are summed in ever longer batches, and the
+    /// variance of the sums is compared with that of white noise.
+    pub fn redundancy(&self) -> f64 {
+        /// Fewer batches would estimate the variance too poorly.
+        const LEAST_BATCHES: usize = 30;
+        /// Chance alone raises the variance of that many batches by up to this factor.
+        const CHANCE: f64 = 1.5;
+        let of_signal = |signal: usize| {
+            let limit = BEND * self.scales[signal];
+            let clipped = self.residuals(signal).filter(|r| r.is_finite()).map(|r| r.clamp(-limit, limit));
+            let mut sums: Vec<f64> = clipped.collect();
+            let white = (sums.len() as f64) * self.scales[signal].powi(2);
+            let mut most = 0f64;
+            while sums.len() >= LEAST_BATCHES {
+                most = most.max(sums.iter().map(|sum| sum * sum).sum::<f64>() / white);
+                sums = sums.chunks(2).map(|pair| pair.iter().sum()).collect();
+            }
+            if most > CHANCE { most } else { 1.0 }
+        };
+        (0..self.scales.len()).map(of_signal).fold(1.0, f64::max)
+    }
+}
+
+fn cost(residuals: &[f64], scales: &[f64]) -> f64 {
+    let loss = |(residual, scale): (&f64, &f64)| ((residual / scale).abs().min(LOST) / BEND).powi(2).ln_1p();
+    BEND * BEND * residuals.iter().zip(scales.iter().cycle()).map(loss).sum::<f64>()
+}
+
+impl<P: Pieces> Fit<'_, P> {
+    /// Runs every piece from these unknowns.
+    pub fn begin(&self, parameters: Vec<f64>, starts: Vec<Vec<f64>>) -> Estimate {
+        let model = self.pieces.prepare(&parameters, &[]);
+        let residuals = starts.par_iter().enumerate().map(|(i, start)| self.residuals(&model, i, start)).collect();
+        let mut estimate = Estimate { parameters, starts, scales: self.noise.to_vec(), residuals };
+        self.rescale(&mut estimate);
+        estimate
+    }
+
+    fn residuals(&self, model: &P::Model, piece: usize, start: &[f64]) -> Vec<f64> {
+        self.pieces.run(model, piece, start, false).data.into()
+    }
+
+    fn rescale(&self, estimate: &mut Estimate) {
+        for (signal, noise) in self.noise.iter().enumerate() {
+            let all: Vec<f64> = estimate.residuals(signal).collect();
+            let typical = median(spread(all.len(), SCALE_SAMPLES).map(|i| all[i].abs()));
+            estimate.scales[signal] = noise.max(SIGMA_PER_MEDIAN * typical.unwrap_or(0.0));
+        }
+    }
+
+    /// Each piece's weighted, linearised problem over its start and the `free` parameters.
+    pub fn linearise(&self, estimate: &Estimate, free: &[usize]) -> Vec<Factor> {
+        let model = self.pieces.prepare(&estimate.parameters, free);
+        let factor = |(piece, start): (usize, &Vec<f64>)| {
+            let mut matrix = self.pieces.run(&model, piece, start, true);
+            let residuals = matrix.column(matrix.ncols() - 1);
+            let weight = |(residual, scale): (&f64, &f64)| 1.0 / scale.hypot(residual / BEND);
+            let weights: Vec<f64> = residuals.iter().zip(estimate.scales.iter().cycle()).map(weight).collect();
+            for mut column in matrix.column_iter_mut() {
+                for (entry, weight) in column.iter_mut().zip(&weights) {
+                    *entry = Some(*entry * weight).filter(|x| x.is_finite()).unwrap_or(0.0);
+                }
+            }
+            Factor::of(matrix)
+        };
+        estimate.starts.par_iter().enumerate().map(factor).collect()
+    }
+
+    /// Improves the starts and the `free` parameters by at most `steps` steps.
+    pub fn descend(&self, estimate: &mut Estimate, free: &[usize], steps: usize) {
+        let mut damping = FIRST_DAMPING;
+        for _ in 0..steps {
+            let (factors, before) = (self.linearise(estimate, free), estimate.cost());
+            let better = loop {
+                let trial = self.step(estimate, free, &factors, damping);
+                if trial.cost() < before {
+                    break trial;
+                }
+                damping = (damping * DAMPING_FACTOR).max(FIRST_DAMPING.sqrt());
+                if damping > MOST_DAMPING {
+                    return;
+                }
+            };
+            let converged = before - better.cost() < (CONVERGED * before).max(1.0);
+            *estimate = better;
+            self.rescale(estimate);
+            if converged {
+                return;
+            }
+            damping /= DAMPING_FACTOR;
+        }
+    }
+
+    fn step(&self, from: &Estimate, free: &[usize], factors: &[Factor], damping: f64) -> Estimate {
+        let damped: Vec<Factor> = factors.iter().map(|factor| damp(factor, free.len(), damping)).collect();
+        let shared = damp(&reduce(&damped, free.len()), 0, damping);
+        let change = shared.solve_all(free.len(), free.len()).coefficients;
+        self.moved(from, free, &damped, &change)
+    }
+
+    /// The estimate with the `free` parameters moved by `change`, and each start moved to suit, if that helps it.
+    fn moved(&self, from: &Estimate, free: &[usize], factors: &[Factor], change: &[f64]) -> Estimate {
+        let mut parameters = from.parameters.clone();
+        free.iter().zip(change).for_each(|(&i, change)| parameters[i] += change);
+        let model = self.pieces.prepare(&parameters, &[]);
+        let piece = |(i, factor): (usize, &Factor)| {
+            let (r, old) = (factor.matrix(), &from.starts[i]);
+            let size = old.len();
+            let mut shift = r.column(r.ncols() - 1).rows(0, size)
+                - r.view((0, size), (size, free.len())) * DVector::from_column_slice(change);
+            if !r.view((0, 0), (size, size)).solve_upper_triangular_mut(&mut shift) {
+                shift.fill(0.0);
+            }
+            let start: Vec<f64> = old.iter().zip(&shift).map(|(x, shift)| x + shift).collect();
+            let residuals = self.residuals(&model, i, &start);
+            let reached = cost(&residuals, &from.scales);
+            let worse = reached > cost(&from.residuals[i], &from.scales) + size as f64;
+            let stay = worse.then(|| self.residuals(&model, i, old)).filter(|stay| cost(stay, &from.scales) < reached);
+            stay.map_or((start, residuals), |stay| (old.clone(), stay))
+        };
+        let (starts, residuals) = factors.par_iter().enumerate().map(piece).unzip();
+        Estimate { parameters, starts, scales: from.scales.clone(), residuals }
+    }
+
+    /// Chooses which `optional` parameters are not 0, by the Bayesian information criterion. Says if that changed.
+    ///
+    /// The `fixed` parameters are always fitted. `prices` weighs each optional one.
+    pub fn select(&self, estimate: &mut Estimate, fixed: &[usize], optional: &[(usize, f64)], steps: usize) -> bool {
+        let all: Vec<usize> = fixed.iter().copied().chain(optional.iter().map(|(i, _)| *i)).collect();
+        let damped = |factor: &Factor| damp(factor, all.len(), FIRST_DAMPING);
+        let factors: Vec<Factor> = self.linearise(estimate, &all).iter().map(damped).collect();
+        // In terms of the optional parameters themselves, not of changes to them, so that sparse means 0.
+        let mut absolute = damp(&reduce(&factors, all.len()), optional.len(), FIRST_DAMPING).matrix().clone();
+        for (column, (i, _)) in optional.iter().enumerate() {
+            let (slope, mut target) = absolute.columns_range_pair_mut(fixed.len() + column, all.len());
+            target.axpy(estimate.parameters[*i], &slope, 1.0);
+        }
+        let absolute = Factor::of(absolute);
+        let redundancy = estimate.redundancy();
+        let unit = redundancy * (estimate.samples() as f64 / redundancy).ln().max(2.0);
+        let prices: Vec<f64> = optional.iter().map(|(_, price)| unit * price).collect();
+        let support = absolute.without_leading(fixed.len()).solve_sparse(&prices, optional.len()).support();
+        let used = |estimate: &Estimate| -> Vec<usize> {
+            (0..optional.len()).filter(|&i| estimate.parameters[optional[i].0] != 0.0).collect()
+        };
+        if support == used(estimate) {
+            return false;
+        }
+        let columns: Vec<usize> = (0..fixed.len()).chain(support.iter().map(|i| fixed.len() + i)).collect();
+        let mut change = absolute.solve(all.len(), &columns, all.len()).coefficients;
+        (fixed.len()..all.len()).for_each(|column| change[column] -= estimate.parameters[all[column]]);
+        let mut trial = self.moved(estimate, &all, &factors, &change);
+        self.descend(&mut trial, &columns.iter().map(|&column| all[column]).collect::<Vec<_>>(), steps);
+        let own_scales = std::mem::replace(&mut trial.scales, estimate.scales.clone());
+        let total = |estimate: &Estimate| estimate.cost() + used(estimate).iter().map(|&i| prices[i]).sum::<f64>();
+        let better = total(&trial) < total(estimate);
+        if better {
+            *estimate = Estimate { scales: own_scales, ..trial };
+        }
+        better
+    }
+
+    /// The standard error of each of the `free` parameters.
+    pub fn standard_errors(&self, estimate: &Estimate, free: &[usize]) -> Vec<f64> {
+        let factors: Vec<Factor> =
+            self.linearise(estimate, free).iter().map(|f| damp(f, free.len(), FIRST_DAMPING)).collect();
+        let errors = reduce(&factors, free.len()).solve_all(free.len(), free.len()).errors;
+        let inflation = estimate.redundancy().sqrt();
+        errors.into_iter().map(|error| error * inflation).collect()
+    }
+}
+
+/// Adds a row for each column but the last `spared` and the residual, so that none of them is singular.
+fn damp(factor: &Factor, spared: usize, damping: f64) -> Factor {
+    let size = factor.matrix().ncols();
+    let damped = size - 1 - spared;
+    let mut matrix = factor.matrix().clone().resize_vertically(size + damped, 0.0);
+    for j in 0..damped {
+        let length = matrix.column(j).norm();
+        matrix[(size + j, j)] = if length > 0.0 { damping * length } else { 1.0 };
+    }
+    Factor::of(matrix)
+}
+
+/// The problem over the last `shared` columns, with every piece's start eliminated.
+fn reduce(factors: &[Factor], shared: usize) -> Factor {
+    let trailing = |factor: &Factor| factor.without_leading(factor.matrix().ncols() - 1 - shared);
+    Factor::stack(shared + 1, &factors.iter().map(trailing).collect::<Vec<_>>())
+}

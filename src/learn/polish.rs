@@ -1,0 +1,380 @@
+//! The joint fit of flows, guards and resets: runs of the whole automaton against the measured rows.
+//!
+//! The traces are cut into pieces, each with a start of its own (multiple shooting). The pieces are short at first,
+//! so that switches stay aligned, and then ever longer, so that the model holds when it runs free.
+
+use nalgebra::DMatrix;
+
+use super::candidate::{Candidate, mode};
+use super::modes::Problem;
+use super::numeric::multiple_shooting::{Estimate, Fit, Pieces};
+use super::numeric::{mean, spread};
+use super::parameters::{NUDGE, Parameters, Template};
+use super::regressor::Formula;
+use super::runs::{Outset, Runs};
+use crate::automaton::{Inequality, Timing, Variables};
+use crate::expr::{Expr, VarId};
+use crate::simulate::Simulator;
+use crate::{Automaton, Result};
+
+/// Each horizon is this many times the one before.
+const GROWTH: usize = 4;
+/// The steps at one horizon. The last horizon's fit is a good start, so few are needed.
+const STEPS: usize = 12;
+/// The rounds in which terms may come and go.
+const SELECTIONS: usize = 3;
+/// The most rows that are fitted. Beyond them the standard errors are small enough for any use.
+const MOST_ROWS: usize = 50_000;
+/// Solver error that is far below any noise, and still far below a finite difference's effect.
+const SOLVER_TOLERANCE: f64 = 1e-8;
+/// A normal distribution's standard deviation over its mean absolute value.
+const SIGMA_PER_MEAN: f64 = 1.2533;
+/// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
+const AT_NOISE: f64 = 1.2;
+/// Residuals that are nothing but noise have no more redundancy than this.
+const WHITE: f64 = 2.5;
+/// Runs that err by this share of a signal's range have lost the trace, and say nothing about parameters.
+const LOST: f64 = 0.12;
+/// A nudge that changes a sample by this share of its range has changed which edges are taken before it.
+const LEAP: f64 = 5e-3;
+/// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
+const MOST_TRIED_RESETS: usize = 2;
+
+/// The constants of an automaton as parameters.
+struct Tunable<'a> {
+    problem: &'a Problem<'a>,
+    base: &'a Automaton,
+    parameters: Parameters<'a>,
+    flows: Vec<Vec<(VarId, Template)>>,
+    /// For each edge, the change that it makes to each variable.
+    changes: Vec<Vec<(VarId, Template)>>,
+    surfaces: Vec<Surface>,
+}
+
+/// The inequalities of any edges that have one left side and one threshold. They move together.
+struct Surface {
+    original: Inequality,
+    /// The parameter of each term's weight. The first is left as it is.
+    weights: Vec<Option<usize>>,
+    threshold: usize,
+}
+
+impl Surface {
+    fn carries(&self, inequality: &Inequality) -> bool {
+        self.original.value == inequality.value && self.original.threshold == inequality.threshold
+    }
+}
+
+impl<'a> Tunable<'a> {
+    fn new(problem: &'a Problem<'a>, candidate: &'a Candidate) -> Self {
+        let (base, mut parameters) = (&candidate.automaton, Parameters::new(problem));
+        let flows = candidate.found.flows.iter().map(|flow| parameters.flow(flow)).collect();
+        let memory = base.variables.memory();
+        let mut changes = Vec::new();
+        for edge in &base.edges {
+            let change = |&id: &VarId| {
+                let given = edge.reset.iter().find(|equation| equation.target == id);
+                let terms = given.map(|equation| (equation.value.clone() - Expr::Var(id)).simplified().terms());
+                // A small jump hides in the noise of each switch, and above all that of a derivative.
+                let hidden = base.variables[id].column.is_none()
+                    && memory.len() <= MOST_TRIED_RESETS
+                    && base.timing != Timing::Discrete;
+                let offered =
+                    if given.is_some() || hidden { vec![Expr::Const(1.0), Expr::Var(id)] } else { Vec::new() };
+                let formula = Formula { terms: terms.unwrap_or_default(), errors: Vec::new() };
+                (!offered.is_empty()).then(|| (id, parameters.sum(id, &formula, &offered, problem.grid.sizes[id.0])))
+            };
+            changes.push(memory.iter().filter_map(change).collect());
+        }
+        let mut surfaces: Vec<Surface> = Vec::new();
+        // With guards checked only at rows, a run does not depend smoothly on them.
+        let inequalities =
+            base.edges.iter().flat_map(|edge| edge.guard.inequalities()).filter(|_| base.timing == Timing::Continuous);
+        for inequality in inequalities {
+            if surfaces.iter().any(|surface| surface.carries(inequality)) {
+                continue;
+            }
+            let size = |term: &Expr| {
+                if *term == Expr::Var(Variables::DWELL) {
+                    inequality.threshold.abs().max(base.period)
+                } else {
+                    parameters.range(term)
+                }
+            };
+            let terms: Vec<(f64, f64)> =
+                inequality.value.terms().iter().map(|(weight, term)| (*weight, size(term))).collect();
+            let whole: f64 = terms.iter().map(|(weight, size)| weight.abs() * size).sum();
+            let weights = terms
+                .iter()
+                .enumerate()
+                .map(|(i, (weight, size))| (i > 0).then(|| parameters.add(*weight, whole / size, None)))
+                .collect();
+            surfaces.push(Surface {
+                original: inequality.clone(),
+                weights,
+                threshold: parameters.add(inequality.threshold, whole, None),
+            });
+        }
+        Self { problem, base, parameters, flows, changes, surfaces }
+    }
+
+    /// The automaton at `values`. `errors` is empty, or has an entry for each parameter.
+    fn automaton(&self, values: &[f64], errors: &[f64]) -> Result<Automaton> {
+        let mut parts = self.base.clone().into_parts();
+        for (index, templates) in self.flows.iter().enumerate() {
+            parts.modes[index] = mode(self.problem, index, &self.parameters.rebuilt(templates, values, errors));
+        }
+        for (edge, changes) in parts.edges.iter_mut().zip(&self.changes) {
+            let assignment = |(id, template): &(VarId, Template)| {
+                let mut formula = Some(self.parameters.formula(template, values, errors))
+                    .filter(|change| !change.terms.is_empty())?;
+                match formula.terms.iter_mut().find(|(_, term)| *term == Expr::Var(*id)) {
+                    Some((coefficient, _)) => *coefficient += 1.0,
+                    None => {
+                        formula.errors.extend(errors.first().map(|_| 0.0));
+                        formula.terms.push((1.0, Expr::Var(*id)));
+                    }
+                }
+                Some(formula.equation(*id))
+            };
+            edge.reset = changes.iter().filter_map(assignment).collect();
+            for inequality in edge.guard.0.iter_mut().flatten() {
+                let Some(surface) = self.surfaces.iter().find(|surface| surface.carries(inequality)) else { continue };
+                let terms = inequality.value.terms().into_iter().zip(&surface.weights);
+                inequality.value =
+                    Expr::weighted_sum(terms.map(|((old, term), weight)| (weight.map_or(old, |i| values[i]), term)));
+                inequality.threshold = values[surface.threshold];
+                // A side condition that no run crosses keeps the error of its bounds.
+                let fitted = errors.get(surface.threshold).copied().filter(|error| error.is_finite() && *error > 0.0);
+                inequality.standard_error = fitted.or(inequality.standard_error);
+            }
+        }
+        Automaton::new(parts)
+    }
+}
+
+/// The pieces of one horizon.
+struct Shots<'a> {
+    tunable: &'a Tunable<'a>,
+    runs: &'a Runs<'a>,
+    /// Where each begins, and its last row.
+    pieces: Vec<(Outset, usize)>,
+}
+
+/// The automaton, and then the same with each free parameter nudged, with that nudge. Empty if one is invalid.
+type Nudged = Vec<(Automaton, f64)>;
+
+impl Pieces for Shots<'_> {
+    type Model = Nudged;
+
+    fn prepare(&self, values: &[f64], free: &[usize]) -> Nudged {
+        let nudged = |parameter: Option<usize>| {
+            let (mut values, step) = (values.to_vec(), parameter.map_or(0.0, |i| self.tunable.parameters.steps[i]));
+            parameter.into_iter().for_each(|i| values[i] += step);
+            Some((self.tunable.automaton(&values, &[]).ok()?, step))
+        };
+        let all = [None].into_iter().chain(free.iter().copied().map(Some)).map(nudged);
+        all.collect::<Option<Nudged>>().unwrap_or_default()
+    }
+
+    fn run(&self, model: &Nudged, piece: usize, start: &[f64], slopes: bool) -> DMatrix<f64> {
+        let ((outset, last), problem) = (&self.pieces[piece], self.runs.problem);
+        let (trace, signals) = (&problem.data.traces[outset.trace], &self.runs.signals);
+        let samples = (last - outset.row + 1) * signals.len();
+        let simulated = |automaton: Option<&(Automaton, f64)>, start: &[f64]| {
+            let mut values = Vec::with_capacity(samples);
+            if let Some((automaton, _)) = automaton {
+                let mut simulator = Simulator::new(automaton);
+                simulator.set_tolerance(SOLVER_TOLERANCE);
+                self.runs.run(&mut simulator, outset, start, *last, |_, state| {
+                    values.extend(signals.iter().map(|id| state.values[id.0]))
+                });
+            }
+            values.resize(samples, f64::NAN);
+            values
+        };
+        let base = simulated(model.first(), start);
+        let mut entries = Vec::new();
+        // A nudge that moves a jump past a row changes that sample by far more than any slope would.
+        let leaps: Vec<f64> = signals.iter().map(|id| LEAP * problem.grid.sizes[id.0]).collect();
+        let mut slope = |moved: Vec<f64>, step: f64| {
+            let changes = moved.iter().zip(&base).map(|(moved, base)| moved - base).zip(leaps.iter().cycle());
+            entries.extend(changes.map(|(change, leap)| if change.abs() < *leap { change / step } else { 0.0 }));
+        };
+        for i in (0..start.len()).filter(|_| slopes) {
+            let size = self
+                .runs
+                .memory
+                .get(i)
+                .map_or(problem.data.period * problem.grid.stride as f64, |id| problem.grid.sizes[id.0]);
+            let mut start = start.to_vec();
+            start[i] += NUDGE * size;
+            slope(simulated(model.first(), &start), NUDGE * size);
+        }
+        model.iter().skip(1).filter(|_| slopes).for_each(|nudged| slope(simulated(Some(nudged), start), nudged.1));
+        let measured: Vec<f64> =
+            (outset.row..=*last).flat_map(|row| signals.iter().map(move |id| trace.column(*id)[row])).collect();
+        entries.extend(measured.iter().zip(&base).map(|(measured, base)| measured - base));
+        let mut matrix = DMatrix::from_vec(samples, entries.len() / samples, entries);
+        (0..samples).filter(|&i| measured[i].is_nan()).for_each(|i| matrix.row_mut(i).fill(0.0));
+        matrix
+    }
+}
+
+impl<'a> Shots<'a> {
+    /// Cuts the traces into pieces of about `horizon` rows, in the middle of visits. With `cut`, a piece also ends
+    /// at a switch that no guard explains.
+    fn new(tunable: &'a Tunable<'a>, runs: &'a Runs<'a>, horizon: usize, cut: bool) -> Self {
+        let (visits, mut pieces) = (&runs.found.visits, Vec::<(Outset, usize)>::new());
+        let mut open = false;
+        for (index, visit) in visits.iter().enumerate() {
+            let (first, last) = (*visit.rows.start(), *visit.rows.end());
+            let margin = ((last - first) / 2).min(horizon / 2);
+            if !open {
+                // Right after a switch, the state could be on either side of its guard.
+                let entered = index > 0 && visits[index - 1].trace == visit.trace;
+                pieces.push((runs.outset(tunable.base, index, first + if entered { margin / 4 } else { 0 }), last));
+            }
+            while let Some((outset, end)) = pieces.last_mut() {
+                let next = (outset.row + horizon).max(first + margin);
+                let enough_left = next + horizon / 2 <= runs.problem.data.traces[visit.trace].rows();
+                *end = last;
+                if next > last - margin || !enough_left {
+                    break;
+                }
+                let next = runs.outset(tunable.base, index, next);
+                *end = next.row - 1;
+                pieces.push((next, last));
+            }
+            let goes_on = visits.get(index + 1).is_some_and(|next| next.trace == visit.trace);
+            open = if cut {
+                visit.exit.is_some() && runs.structure.unexplained.binary_search(&index).is_err()
+            } else {
+                goes_on
+            };
+        }
+        let rows: usize = pieces.iter().map(|(outset, last)| last - outset.row + 1).sum();
+        let kept = spread(pieces.len(), (pieces.len() * MOST_ROWS).div_ceil(rows));
+        Self { tunable, runs, pieces: kept.map(|i| pieces[i].clone()).collect() }
+    }
+
+    /// Takes each piece's start from the run of the shorter pieces that passes through it.
+    fn starts(&self, shorter: Option<(&Shots, &Estimate)>) -> Vec<Vec<f64>> {
+        let automaton = shorter.and_then(|(_, estimate)| self.tunable.automaton(&estimate.parameters, &[]).ok());
+        let inherited = |outset: &Outset| {
+            let (shots, estimate) = shorter?;
+            let within =
+                |(own, last): &(Outset, usize)| own.trace == outset.trace && (own.row..=*last).contains(&outset.row);
+            let index = shots.pieces.iter().position(within)?;
+            self.runs.reached(automaton.as_ref()?, &shots.pieces[index].0, &estimate.starts[index], outset)
+        };
+        self.pieces.iter().map(|(outset, _)| inherited(outset).unwrap_or_else(|| outset.start.clone())).collect()
+    }
+
+    /// Each signal's mean error, as the standard deviation of normal noise with that mean.
+    fn errors(&self, estimate: &Estimate) -> Vec<f64> {
+        let of = |(i, id): (usize, &VarId)| {
+            SIGMA_PER_MEAN * mean(estimate.residuals(i).map(|r| r.abs().min(self.runs.problem.data.sizes[id.0])))
+        };
+        self.runs.signals.iter().enumerate().map(of).collect()
+    }
+}
+
+/// How a fit at one horizon came out.
+struct Outcome {
+    /// The error over the noise.
+    error: f64,
+    at_noise: bool,
+    lost: bool,
+}
+
+impl Outcome {
+    fn of(shots: &Shots, estimate: &Estimate, noise: &[f64]) -> Self {
+        let errors = shots.errors(estimate);
+        let error = mean(errors.iter().zip(noise).map(|(error, noise)| (error / noise).max(1.0 / AT_NOISE).ln())).exp();
+        let sizes = shots.runs.signals.iter().map(|id| shots.runs.problem.data.sizes[id.0]);
+        let lost =
+            errors.iter().zip(sizes).zip(noise).any(|((error, size), noise)| *error > LOST * size + AT_NOISE * noise);
+        Self { error, at_noise: error < AT_NOISE && estimate.redundancy() < WHITE, lost }
+    }
+}
+
+/// The horizons in rows, up to the longest trace. All candidates share them, so that their errors compare.
+pub(super) fn horizons(longest: usize, stride: usize) -> Vec<usize> {
+    /// The shortest horizon spans this many samples of the grid, enough to pin down a start.
+    const LEAST_SAMPLES: usize = 16;
+    let all = std::iter::successors(Some(longest.min(MOST_ROWS)), |rows| {
+        Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES * stride)
+    });
+    let mut all: Vec<usize> = all.collect();
+    all.reverse();
+    all
+}
+
+/// Fits the candidate's constants, and sets its error.
+pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64], horizons: &[usize]) -> Result<()> {
+    let (tunable, runs) =
+        (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
+    let parameters = &tunable.parameters;
+    let mut kept: Option<(Shots, Estimate, Outcome)> = None;
+    let (mut errors, mut at_noise) = (Vec::new(), true);
+    for &horizon in horizons {
+        let shots = Shots::new(&tunable, &runs, horizon, true);
+        let fit = Fit { pieces: &shots, noise };
+        let values = kept.as_ref().map_or(&parameters.values, |(_, estimate, _)| &estimate.parameters);
+        let mut estimate =
+            fit.begin(values.clone(), shots.starts(kept.as_ref().map(|(shots, estimate, _)| (shots, estimate))));
+        let active = parameters.active(&estimate.parameters);
+        fit.descend(&mut estimate, &[], 2);
+        fit.descend(&mut estimate, &active, STEPS);
+        (0..SELECTIONS).all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS));
+        let outcome = Outcome::of(&shots, &estimate, noise);
+        dbgl!(
+            "      horizon {horizon} pieces {} error {:.3} redundancy {:.1} params {}",
+            shots.pieces.len(),
+            outcome.error,
+            estimate.redundancy(),
+            parameters.active(&estimate.parameters).len()
+        );
+        // Pieces that end at unexplained switches flatter the model, so its error is taken without those ends.
+        let whole = Shots::new(&tunable, &runs, horizon, false);
+        let honest =
+            (!candidate.structure.unexplained.is_empty() || whole.pieces.len() != shots.pieces.len()).then(|| {
+                let fit = Fit { pieces: &whole, noise };
+                let mut uncut = fit.begin(estimate.parameters.clone(), whole.starts(Some((&shots, &estimate))));
+                fit.descend(&mut uncut, &[], STEPS / 2);
+                Outcome::of(&whole, &uncut, noise)
+            });
+        errors.push(honest.as_ref().unwrap_or(&outcome).error);
+        at_noise &= honest.as_ref().unwrap_or(&outcome).at_noise;
+        // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
+        if kept
+            .as_ref()
+            .is_some_and(|(.., last)| outcome.lost || (last.at_noise && outcome.error > AT_NOISE * last.error))
+        {
+            break;
+        }
+        kept = Some((shots, estimate, outcome));
+    }
+    let Some((shots, estimate, outcome)) = kept else { return Ok(()) };
+    let (active, mut standard_errors) = (parameters.active(&estimate.parameters), vec![0.0; estimate.parameters.len()]);
+    let found = Fit { pieces: &shots, noise }.standard_errors(&estimate, &active);
+    active.iter().zip(found).for_each(|(&i, error)| standard_errors[i] = error);
+    let automaton = tunable.automaton(&estimate.parameters, &standard_errors)?;
+    let flows = tunable
+        .flows
+        .iter()
+        .map(|templates| parameters.rebuilt(templates, &estimate.parameters, &standard_errors))
+        .collect();
+    let starts = shots
+        .pieces
+        .iter()
+        .zip(estimate.starts)
+        .map(|((outset, last), start)| (Outset { start, ..outset.clone() }, *last))
+        .collect();
+    errors.resize(horizons.len(), errors[errors.len() - 1]);
+    candidate.error = mean(errors.iter().map(|error| error.ln())).exp();
+    (candidate.at_noise, candidate.flows_at_noise) = (at_noise, outcome.at_noise);
+    (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, starts);
+    Ok(())
+}

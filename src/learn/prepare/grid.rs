@@ -1,0 +1,159 @@
+//! The traces on one grid of samples, averaged against noise, with the derivatives and past samples that they lack.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::interpolate::{Differences, MOST_DEGREE};
+use super::{Data, clean, size};
+use crate::Trace;
+use crate::automaton::{Role, Variables};
+use crate::expr::VarId;
+
+/// The two Gauss nodes of an interval, as shares of it. They integrate cubics exactly.
+pub(super) const NODES: [f64; 2] = [0.211_324_865_405_187_1, 0.788_675_134_594_812_9];
+/// Interpolation is of this degree above an equation's order, so that it errs less than the quadrature.
+const EXTRA_DEGREE: usize = 4;
+
+/// Every trace's samples, one trace after another. A sample is the mean of `stride` rows.
+pub(in crate::learn) struct Grid {
+    pub stride: usize,
+    /// The samples of each trace.
+    pub traces: Vec<Range<usize>>,
+    /// Each variable at each sample, by [`VarId`]. NaN where unknown.
+    pub values: Vec<Vec<f64>>,
+    /// Each variable at the Gauss nodes of the interval that leads to each sample. Empty for a discrete model.
+    pub(super) nodes: Vec<Vec<f64>>,
+    /// The interpolation's error on that interval, as a share of the range of the variable that errs most.
+    pub blur: Vec<f64>,
+    /// The range of each variable. Never 0.
+    pub sizes: Vec<f64>,
+}
+
+/// One trace's part of the grid.
+struct Part {
+    values: Vec<Vec<f64>>,
+    nodes: Vec<Vec<f64>>,
+    /// The absolute interpolation error of each variable.
+    errors: Vec<Vec<f64>>,
+}
+
+impl Grid {
+    pub fn new(data: &Data, stride: usize) -> Self {
+        let parts: Vec<Part> = data.traces.par_iter().map(|trace| Part::new(data, trace, stride)).collect();
+        let join = |of: fn(&Part) -> &Vec<Vec<f64>>| -> Vec<Vec<f64>> {
+            let column = |i: usize| parts.iter().map(|part| of(part)[i].as_slice()).collect::<Vec<_>>().concat();
+            (0..data.variables().count()).into_par_iter().map(column).collect()
+        };
+        let (values, nodes) = (join(|part| &part.values), join(|part| &part.nodes));
+        let sizes: Vec<f64> = values.iter().map(|column| size(column.iter().copied())).collect();
+        let (mut traces, mut blur) = (Vec::new(), vec![0f64; values[0].len()]);
+        for part in &parts {
+            let first = traces.last().map_or(0, |last: &Range<usize>| last.end);
+            traces.push(first..first + part.values[0].len());
+            for (errors, size) in part.errors.iter().zip(&sizes) {
+                blur[first..].iter_mut().zip(errors).for_each(|(blur, error)| *blur = blur.max(error / size));
+            }
+        }
+        Self { stride, traces, values, nodes, blur, sizes }
+    }
+
+    pub fn samples(&self) -> usize {
+        self.values[0].len()
+    }
+
+    pub fn time(&self) -> &[f64] {
+        &self.values[0]
+    }
+
+    /// The row in the middle of a sample of `trace`.
+    pub fn row(&self, trace: usize, sample: usize) -> usize {
+        (sample - self.traces[trace].start) * self.stride + self.stride / 2
+    }
+
+    /// The sample that holds a row, or the trace's last.
+    pub fn sample(&self, trace: usize, row: usize) -> usize {
+        (self.traces[trace].start + row / self.stride).min(self.traces[trace].end - 1)
+    }
+
+    /// Every variable at one sample.
+    pub fn state(&self, sample: usize) -> Vec<f64> {
+        self.values.iter().map(|column| column[sample]).collect()
+    }
+}
+
+/// The mean of each `stride` rows. Rows left over at the end are dropped.
+pub(super) fn averaged(time: &[f64], samples: &[f64], stride: usize) -> Vec<f64> {
+    if stride == 1 {
+        return samples.to_vec();
+    }
+    // Filling first keeps a mean centred on its time when some of its rows are missing.
+    let mut filled = samples.to_vec();
+    clean::fill(time, &mut filled, false);
+    let mean = |(raw, filled): (&[f64], &[f64])| {
+        if raw.iter().all(|x| x.is_nan()) { f64::NAN } else { filled.iter().sum::<f64>() / stride as f64 }
+    };
+    samples.chunks_exact(stride).zip(filled.chunks_exact(stride)).map(mean).collect()
+}
+
+impl Part {
+    fn new(data: &Data, trace: &Trace, stride: usize) -> Self {
+        let variables = data.variables();
+        let (count, samples) = (variables.count(), trace.rows() / stride);
+        let mut part = Self { values: Vec::new(), nodes: vec![Vec::new(); count], errors: vec![Vec::new(); count] };
+        for (id, variable) in variables.iter() {
+            part.values.push(match variable.role {
+                Role::Past { of } => std::iter::once(f64::NAN).chain(part.values[of.0].clone()).take(samples).collect(),
+                Role::Dwell | Role::Derivative { .. } => vec![0.0; samples],
+                _ => averaged(trace.time(), trace.column(id), stride),
+            });
+        }
+        if data.is_discrete() {
+            return part;
+        }
+        for (id, variable) in variables.iter() {
+            match variable.role {
+                Role::Input { held: true } if stride == 1 => part.piecewise(id, |before, _, _| before),
+                Role::Time => part.piecewise(id, |before, after, share| before + share * (after - before)),
+                Role::State | Role::Input { .. } => part.interpolate(variables, id),
+                _ => {}
+            }
+        }
+        part
+    }
+
+    fn piecewise(&mut self, id: VarId, at: impl Fn(f64, f64, f64) -> f64) {
+        let values = &self.values[id.0];
+        let each = (0..values.len()).flat_map(|i| NODES.map(|share| at(values[i.saturating_sub(1)], values[i], share)));
+        self.nodes[id.0] = each.collect();
+    }
+
+    fn interpolate(&mut self, variables: &Variables, signal: VarId) {
+        let chain: Vec<VarId> = std::iter::successors(Some(signal), |&id| variables.derivative(id)).collect();
+        let time = self.values[0].clone();
+        let differences = Differences::new(&time, &self.values[signal.0], chain.len() + EXTRA_DEGREE);
+        for id in &chain {
+            self.nodes[id.0] = vec![f64::NAN; NODES.len() * time.len()];
+            self.errors[id.0] = vec![0.0; time.len()];
+        }
+        let mut buffer = [0.0; MOST_DEGREE];
+        let out = &mut buffer[..chain.len()];
+        for i in 1..time.len() {
+            let (local, length) = (differences.local(i - 1, chain.len()), time[i] - time[i - 1]);
+            for (node, share) in NODES.iter().enumerate() {
+                local.at(time[i - 1] + share * length, out);
+                chain.iter().zip(&*out).for_each(|(id, x)| self.nodes[id.0][NODES.len() * i + node] = *x);
+            }
+            let mut error = local.error;
+            for id in &chain {
+                self.errors[id.0][i] = error;
+                // A derivative of the last term is larger by about this factor.
+                error *= 2.0 / length;
+            }
+            for sample in (i - usize::from(i == 1)..=i).filter(|_| chain.len() > 1) {
+                local.at(time[sample], out);
+                chain.iter().zip(&*out).skip(1).for_each(|(id, x)| self.values[id.0][sample] = *x);
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! From traces to regression problems: noise, glitches, averaging, interpolation and the weak form.
+
+mod clean;
+mod grid;
+mod interpolate;
+mod noise;
+mod probes;
+
+pub(super) use grid::Grid;
+pub(super) use noise::Noise;
+pub(super) use probes::{Level, Probes, natural_stride, read_by};
+
+use rayon::prelude::*;
+
+use super::numeric::{extremes, median, spread};
+use crate::automaton::{Role, Timing, Variables};
+use crate::expr::VarId;
+use crate::{Spec, Trace};
+
+/// ε in standard deviations of the noise. Normal noise passes it once in 150,000 samples.
+pub(super) const TOLERANCE_IN_SIGMAS: f64 = 4.5;
+/// Enough intervals of one trace for a median.
+const PERIOD_SAMPLES: usize = 1001;
+
+/// The traces, cleaned, with what is known of their signals.
+pub(super) struct Data {
+    /// The spec, with inputs that only step marked as held.
+    pub spec: Spec,
+    /// Glitches are missing cells here, and inputs have none.
+    pub traces: Vec<Trace>,
+    /// The range of each signal by [`VarId`], or its magnitude if it is constant. Never 0.
+    pub sizes: Vec<f64>,
+    /// The noise of each signal by [`VarId`].
+    pub noise: Vec<Noise>,
+    /// The median time between rows.
+    pub period: f64,
+    pub glitches: usize,
+    pub missing: usize,
+}
+
+impl Data {
+    pub fn new(spec: &Spec, traces: &[&Trace]) -> Self {
+        let mut spec = spec.clone();
+        clean::hold_stepping_inputs(&mut spec.variables, traces);
+        let ids: Vec<VarId> = spec.variables.iter().map(|(id, _)| id).collect();
+        let noise: Vec<Noise> = ids.par_iter().map(|&id| Noise::estimate(traces, id)).collect();
+        let sizes = ids.iter().map(|&id| size(traces.iter().flat_map(|trace| trace.column(id)).copied())).collect();
+        let intervals = traces.iter().flat_map(|trace| {
+            let time = trace.time();
+            spread(time.len().saturating_sub(1), PERIOD_SAMPLES).map(|row| time[row + 1] - time[row])
+        });
+        let period = median(intervals.filter(|interval| *interval > 0.0)).unwrap_or(1.0);
+        let cleaned: Vec<_> = traces.par_iter().map(|trace| clean::clean(trace, &spec.variables, &noise)).collect();
+        let glitches = cleaned.iter().map(|cleaned| cleaned.glitches).sum();
+        let missing = cleaned.iter().map(|cleaned| cleaned.missing).sum();
+        let traces = cleaned.into_iter().map(|cleaned| cleaned.trace).collect();
+        Self { spec, traces, sizes, noise, period, glitches, missing }
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.spec.variables
+    }
+
+    pub fn is_discrete(&self) -> bool {
+        self.spec.timing == Some(Timing::Discrete)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.traces.iter().map(Trace::rows).sum()
+    }
+
+    /// The order of a flow target's differential equation, and 0 for any other equation.
+    pub fn order(&self, target: VarId) -> usize {
+        let (signal, derivatives) = self.variables().signal(target);
+        if self.is_discrete() || self.variables()[signal].role == Role::Output { 0 } else { derivatives + 1 }
+    }
+
+    /// How many rows one switch can spoil: the highest order or lag.
+    pub fn depth(&self) -> usize {
+        let steps = self.variables().memory().into_iter().map(|id| self.variables().signal(id).1);
+        steps.max().map_or(0, |steps| steps + usize::from(!self.is_discrete()))
+    }
+
+    /// The ε that the spec gives a signal.
+    pub fn tolerance(&self, signal: VarId) -> Option<f64> {
+        self.spec.tolerance.iter().find(|(id, _)| *id == signal).map(|(_, tolerance)| *tolerance)
+    }
+
+    /// Whether nearly all rows are one period apart.
+    pub fn is_even(&self) -> bool {
+        /// The simulator moves a sampled check onto a row that is this near.
+        const JITTER: f64 = 0.01;
+        /// A logger may drop a row now and then.
+        const DROPPED: f64 = 0.002;
+        let intervals = self.traces.iter().flat_map(|trace| trace.time().windows(2)).map(|pair| pair[1] - pair[0]);
+        let odd = intervals.filter(|interval| (interval / self.period - 1.0).abs() > JITTER).count();
+        odd as f64 <= DROPPED * self.rows() as f64
+    }
+}
+
+/// The range of `values`, or their magnitude if they are constant. Never 0.
+pub(super) fn size(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (low, high) = extremes(values);
+    [high - low, high.abs()].into_iter().find(|size| size.is_normal() && *size > 0.0).unwrap_or(1.0)
+}

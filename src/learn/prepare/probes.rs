@@ -1,0 +1,332 @@
+//! Probes: the equations in weak form, one at each sample, weighted by how far each can be trusted.
+//!
+//! The `n`th divided difference of a state, times `n!`, is the mean of its `n`th derivative under a B-spline. So a
+//! probe compares that difference with the same mean of the flow, and nothing is differentiated to the full order.
+//! For a difference equation or a static map, a probe is the equation itself.
+
+use std::ops::Range;
+
+use super::grid::{NODES, averaged};
+use super::interpolate::MOST_DEGREE;
+use super::noise::difference_weights;
+use super::{Data, Grid, TOLERANCE_IN_SIGMAS};
+use crate::expr::{Expr, Program, VarId};
+use crate::learn::numeric::{mean, median, quantile, spread};
+
+/// Even exact data comes from a solver, so errors below this share of a typical value mean nothing.
+const FLOOR: f64 = 1e-6;
+/// A flow changes by a few times its typical value when a variable crosses its range.
+const SENSITIVITY: f64 = 4.0;
+/// Enough probes for a median.
+const PLACES: usize = 1000;
+/// Probes evaluated at once: few enough that the registers stay in the first-level cache.
+const BLOCK: usize = 128;
+
+/// The probes of targets that share a domain and an order.
+pub(in crate::learn) struct Probes<'a> {
+    pub grid: &'a Grid,
+    pub targets: Vec<VarId>,
+    order: usize,
+    /// For each probe, the weights of its nodes. They sum to 1.
+    kernel: Vec<f64>,
+    /// For each target, each probe's left side.
+    measured: Vec<Vec<f64>>,
+    /// How much each probe amplifies noise in the rows.
+    gain: Vec<f64>,
+    /// Each probe's weight, typically 1. It is 0 where a value is missing.
+    pub weights: Vec<f64>,
+    pub levels: Vec<Level>,
+}
+
+/// The error to expect in a typical probe of one target.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::learn) struct Level {
+    /// The standard deviation of the rows that `scale` allows for.
+    pub sigma: f64,
+    /// The probe's standard deviation. Residuals are given in this unit.
+    pub scale: f64,
+    /// The share of `scale` squared that is truncation and rounding, which does not average out.
+    pub systematic: f64,
+    /// The share of `scale` squared that is noise.
+    pub random: f64,
+    /// Whether the probes are as accurate as a solver, so that shooting could not improve on them.
+    pub exact: bool,
+}
+
+/// Some probes, weighted and copied out for a regression.
+pub(in crate::learn) struct Batch {
+    pub nodes_per_probe: usize,
+    /// Each variable at each node, by [`VarId`]. Empty for a variable that was not asked for.
+    pub variables: Vec<Vec<f64>>,
+    /// The weighted kernel at each node.
+    pub kernel: Vec<f64>,
+    /// For each target, the weighted left sides. Divided by [`Level::scale`], their errors are about 1.
+    pub measured: Vec<Vec<f64>>,
+}
+
+impl<'a> Probes<'a> {
+    /// Builds the probes of `targets`, which have one order. Those at which a variable of `read` is missing are void.
+    pub fn new(data: &Data, grid: &'a Grid, targets: Vec<VarId>, read: &[VarId]) -> Self {
+        let (order, count) = (data.order(targets[0]), grid.samples());
+        let mut probes = Self {
+            grid,
+            order,
+            kernel: vec![1.0; count * (order * NODES.len()).max(1)],
+            measured: vec![vec![f64::NAN; count]; targets.len()],
+            gain: vec![1.0 / (grid.stride as f64).sqrt(); count],
+            weights: Vec::new(),
+            levels: Vec::new(),
+            targets,
+        };
+        let signals: Vec<VarId> = probes.targets.iter().map(|&id| data.variables().signal(id).0).collect();
+        if order == 0 {
+            probes.measured = signals.iter().map(|id| grid.values[id.0].clone()).collect();
+        } else {
+            grid.traces.iter().for_each(|trace| probes.integrate(trace, &signals));
+        }
+        for id in read {
+            for probe in 0..count {
+                if probes.measured[0][probe].is_finite()
+                    && probes.column(*id)[probes.nodes(probe)].iter().any(|x| x.is_nan())
+                {
+                    probes.measured[0][probe] = f64::NAN;
+                }
+            }
+        }
+        let sigma = |id: &VarId| data.tolerance(*id).map_or(data.noise[id.0].absolute, |e| e / TOLERANCE_IN_SIGMAS);
+        probes.weigh(data, &signals.iter().map(sigma).collect::<Vec<_>>());
+        probes
+    }
+
+    /// The first of the `order + 1` samples that a probe spans, which are centred on the interval that leads to it.
+    fn first_sample(&self, probe: usize) -> usize {
+        probe.wrapping_sub(self.order.div_ceil(2))
+    }
+
+    pub fn nodes_per_probe(&self) -> usize {
+        (self.order * NODES.len()).max(1)
+    }
+
+    fn nodes(&self, probe: usize) -> Range<usize> {
+        let first = if self.order == 0 { probe } else { (self.first_sample(probe) + 1) * NODES.len() };
+        first..first + self.nodes_per_probe()
+    }
+
+    fn column(&self, id: VarId) -> &[f64] {
+        if self.order == 0 { &self.grid.values[id.0] } else { &self.grid.nodes[id.0] }
+    }
+
+    fn integrate(&mut self, trace: &Range<usize>, signals: &[VarId]) {
+        let (order, per_probe) = (self.order, self.nodes_per_probe());
+        let factorial: f64 = (1..=order).map(|i| i as f64).product();
+        let mut weights = [0.0; MOST_DEGREE];
+        for first in trace.start..trace.end.saturating_sub(order) {
+            let (probe, knots) = (first + order.div_ceil(2), &self.grid.time()[first..=first + order]);
+            let unit = factorial / ((knots[order] - knots[0]) / order as f64).powi(order as i32);
+            weights.iter_mut().zip(difference_weights(knots)).for_each(|(slot, weight)| *slot = weight * unit);
+            self.gain[probe] *= weights[..=order].iter().map(|weight| weight * weight).sum::<f64>().sqrt();
+            for (measured, id) in self.measured.iter_mut().zip(signals) {
+                let x = &self.grid.values[id.0][first..=first + order];
+                measured[probe] = x.iter().zip(&weights).map(|(value, weight)| weight * (value - x[0])).sum();
+            }
+            // The B-spline is the divided difference of a truncated power.
+            let kernel = &mut self.kernel[probe * per_probe..][..per_probe];
+            for (node, entry) in kernel.iter_mut().enumerate() {
+                let interval = node / NODES.len();
+                let length = knots[interval + 1] - knots[interval];
+                let time = knots[interval] + NODES[node % NODES.len()] * length;
+                let powers = (interval + 1..=order).map(|i| weights[i] * (knots[i] - time).powi(order as i32 - 1));
+                *entry = powers.sum::<f64>() * length;
+            }
+            let total: f64 = kernel.iter().sum();
+            kernel.iter_mut().for_each(|entry| *entry /= total);
+        }
+    }
+
+    /// Sets the weights and levels for rows whose noise is `sigmas`, one for each target.
+    pub fn weigh(&mut self, data: &Data, sigmas: &[f64]) {
+        let count = self.grid.samples();
+        let usable: Vec<usize> =
+            (0..count).filter(|&i| self.measured.iter().all(|column| column[i].is_finite())).collect();
+        let blur: Vec<f64> = usable.iter().map(|&probe| self.blur(probe)).collect();
+        let mut worst = vec![0f64; usable.len()];
+        self.levels.clear();
+        for (target, &sigma) in sigmas.iter().enumerate() {
+            let (signal, measured) = (data.variables().signal(self.targets[target]).0, &self.measured[target]);
+            let typical = self.typical(data, target);
+            let random = |probe: usize, sigma: f64| {
+                let rounding = data.noise[signal.0].relative * self.grid.values[signal.0][probe].abs();
+                sigma.max(rounding) * self.gain[probe]
+            };
+            let systematic = |i: usize| {
+                // The probes to either side give the flow's size here, even where this one holds a jump.
+                let beside = |probe: usize| measured.get(probe).map_or(0.0, |x| x.abs());
+                let local = beside(usable[i].wrapping_sub(self.order)).min(beside(usable[i] + self.order));
+                (FLOOR + SENSITIVITY * blur[i]) * if self.order == 0 { typical } else { typical.max(local) }
+            };
+            let error = |i: usize| (random(usable[i], sigma).powi(2) + systematic(i).powi(2)).sqrt();
+            let usual = |of: &dyn Fn(usize) -> f64| median(spread(usable.len(), PLACES).map(of)).unwrap_or(1.0);
+            let (scale, noise) =
+                (usual(&error), usual(&|i| random(usable[i], sigma.min(data.noise[signal.0].absolute))));
+            worst.iter_mut().enumerate().for_each(|(i, worst)| *worst = worst.max(error(i) / scale));
+            let exact = noise.max(usual(&systematic)) < SENSITIVITY * FLOOR * typical;
+            let (systematic, random) = ((usual(&systematic) / scale).powi(2), (noise / scale).powi(2));
+            self.levels.push(Level { sigma, scale, systematic, random, exact });
+        }
+        self.weights = vec![0.0; count];
+        usable.iter().zip(worst).for_each(|(&probe, worst)| self.weights[probe] = 1.0 / worst);
+    }
+
+    fn blur(&self, probe: usize) -> f64 {
+        let first = self.first_sample(probe) + 1;
+        (first..first + self.order).map(|interval| self.grid.blur[interval]).fold(0.0, f64::max)
+    }
+
+    /// The usual size of what a flow must explain: the derivative, or the change from row to row.
+    fn typical(&self, data: &Data, target: usize) -> f64 {
+        let measured = &self.measured[target];
+        let change = |i: usize| if self.order == 0 { measured[i] - measured[i.saturating_sub(1)] } else { measured[i] };
+        // A signal that never moves gets the size of one that crosses its range once in all the data.
+        let size = data.sizes[data.variables().signal(self.targets[target]).0.0];
+        let crawl = size / data.rows() as f64 / data.period.powi(self.order.min(1) as i32);
+        let crawl = crawl / (data.period * data.rows() as f64).powi(self.order.saturating_sub(1) as i32);
+        mean((0..measured.len()).map(|i| change(i).abs())).max(crawl)
+    }
+
+    /// The standard deviation of the rows at which a typical probe of `target` errs by `ratio` times its scale.
+    pub fn sigma_for(&self, target: usize, ratio: f64) -> f64 {
+        let gain = median(spread(self.gain.len(), PLACES).filter(|&i| self.weights[i] > 0.0).map(|i| self.gain[i]));
+        ratio * self.levels[target].scale / gain.unwrap_or(1.0)
+    }
+
+    /// The left side of a probe of `target`.
+    pub fn measured(&self, target: usize, probe: usize) -> f64 {
+        self.measured[target][probe]
+    }
+
+    /// Copies out those of `probes` that are not void, with the variables in `read`.
+    pub fn batch(&self, probes: &[usize], read: &[VarId]) -> Batch {
+        let probes: Vec<usize> = probes.iter().copied().filter(|&probe| self.weights[probe] > 0.0).collect();
+        let per_probe = self.nodes_per_probe();
+        let mut variables = vec![Vec::new(); self.grid.values.len()];
+        for id in read {
+            variables[id.0].reserve(probes.len() * per_probe);
+            probes.iter().for_each(|&probe| variables[id.0].extend_from_slice(&self.column(*id)[self.nodes(probe)]));
+        }
+        let weighted =
+            |&probe: &usize| self.kernel[probe * per_probe..][..per_probe].iter().map(move |k| k * self.weights[probe]);
+        let sides = |measured: &Vec<f64>| probes.iter().map(|&probe| measured[probe] * self.weights[probe]).collect();
+        let (kernel, measured) =
+            (probes.iter().flat_map(weighted).collect(), self.measured.iter().map(sides).collect());
+        Batch { nodes_per_probe: per_probe, variables, kernel, measured }
+    }
+
+    /// Adds to `costs` the squared residuals of the probes from `first` on, given a formula for each target.
+    pub fn add_costs(&self, formulas: &[Expr], first: usize, costs: &mut [f32]) {
+        let program = Program::new(self.grid.values.len(), formulas);
+        let read = read_by(formulas);
+        let (per_probe, per_sample) = (self.nodes_per_probe(), if self.order == 0 { 1 } else { NODES.len() });
+        let lanes = (BLOCK.min(costs.len()) + self.order) * per_sample;
+        let mut registers = program.registers(lanes);
+        for (block, costs) in costs.chunks_mut(BLOCK).enumerate() {
+            let start = first + block * BLOCK;
+            let offset = self.nodes(start.max(self.order.div_ceil(2))).start;
+            for id in &read {
+                let column = self.column(*id).get(offset..).unwrap_or_default();
+                let length = lanes.min(column.len());
+                registers[id.0 * lanes..][..length].copy_from_slice(&column[..length]);
+            }
+            program.run_lanes(&mut registers, lanes);
+            for ((output, measured), level) in program.outputs().iter().zip(&self.measured).zip(&self.levels) {
+                let (values, unit) = (&registers[output * lanes..][..lanes], 1.0 / level.scale);
+                for (probe, cost) in (start..).zip(costs.iter_mut()).filter(|(probe, _)| self.weights[*probe] > 0.0) {
+                    let values = &values[self.nodes(probe).start - offset..][..per_probe];
+                    let kernel = &self.kernel[probe * per_probe..][..per_probe];
+                    let predicted: f64 = values.iter().zip(kernel).map(|(value, weight)| value * weight).sum();
+                    let residual = (measured[probe] - predicted) * self.weights[probe] * unit;
+                    *cost = (*cost + (residual * residual) as f32).min(f32::MAX);
+                }
+            }
+        }
+    }
+}
+
+/// The variables that any of `expressions` reads.
+pub(in crate::learn) fn read_by(expressions: &[Expr]) -> Vec<VarId> {
+    let mut read: Vec<VarId> = expressions.iter().flat_map(Expr::variables).collect();
+    read.sort_unstable();
+    read.dedup();
+    read
+}
+
+impl Batch {
+    pub fn probes(&self) -> usize {
+        self.measured[0].len()
+    }
+
+    /// The weighted right side of each probe under each of the program's expressions, expression after expression.
+    pub fn evaluate(&self, program: &Program) -> Vec<f64> {
+        let count = self.probes();
+        let lanes = BLOCK.min(count).max(1) * self.nodes_per_probe;
+        let (mut registers, mut sides) = (program.registers(lanes), vec![0.0; count * program.outputs().len()]);
+        for (block, kernel) in self.kernel.chunks(lanes).enumerate() {
+            for (id, column) in self.variables.iter().enumerate().filter(|(_, column)| !column.is_empty()) {
+                registers[id * lanes..][..kernel.len()].copy_from_slice(&column[block * lanes..][..kernel.len()]);
+            }
+            program.run_lanes(&mut registers, lanes);
+            for (output, sides) in program.outputs().iter().zip(sides.chunks_mut(count)) {
+                let values = registers[output * lanes..].chunks(self.nodes_per_probe);
+                for ((side, kernel), values) in
+                    sides[block * BLOCK..].iter_mut().zip(kernel.chunks(self.nodes_per_probe)).zip(values)
+                {
+                    *side = kernel.iter().zip(values).map(|(weight, value)| weight * value).sum();
+                }
+            }
+        }
+        sides
+    }
+}
+
+/// The fewest rows to average so that the flows stand clear of the noise.
+pub(in crate::learn) fn natural_stride(data: &Data) -> usize {
+    /// With probes this many standard deviations large, flows that differ by half are told apart at once.
+    const CLEAR: f64 = 6.0;
+    /// The share of probes that may be smaller, since many systems rest half the time.
+    const QUIET_SHARE: f64 = 0.6;
+    /// A trace must keep this many samples to show any switching.
+    const LEAST_SAMPLES: usize = 16;
+    let targets = data.spec.flows.iter().flat_map(|flow| &flow.targets).filter(|&&id| data.order(id) > 0);
+    let targets: Vec<VarId> = targets.copied().collect();
+    let longest = data.traces.iter().map(|trace| trace.rows()).max().unwrap_or(0);
+    let clarity = |target: VarId, stride: usize| {
+        let (signal, order) = (data.variables().signal(target).0, data.order(target));
+        let (width, sigma) = (
+            (order + 1) * stride,
+            data.tolerance(signal).map_or(data.noise[signal.0].absolute, |e| e / TOLERANCE_IN_SIGMAS),
+        );
+        let places = data.traces.iter().flat_map(|trace| {
+            let starts =
+                spread((trace.rows() + 1).saturating_sub(width), (PLACES / 4 * trace.rows()).div_ceil(data.rows()));
+            starts.map(move |row| (&trace.time()[row..row + width], &trace.column(signal)[row..row + width]))
+        });
+        let ratio = |(time, samples): (&[f64], &[f64])| {
+            let (means, weights) = (
+                averaged(time, samples, stride),
+                difference_weights(&averaged(time, time, stride)).collect::<Vec<_>>(),
+            );
+            let sum: f64 = weights.iter().zip(&means).map(|(weight, x)| weight * (x - means[0])).sum();
+            let noise = sigma * (weights.iter().map(|weight| weight * weight).sum::<f64>() / stride as f64).sqrt();
+            // A signal that is exactly flat is at rest, and says nothing of what noise hides.
+            if samples.iter().all(|x| *x == samples[0]) { f64::NAN } else { (sum.abs() / noise).min(f64::MAX) }
+        };
+        quantile(places.map(ratio), QUIET_SHARE)
+    };
+    let mut stride: usize = 1;
+    while !targets.is_empty() && longest / (stride + stride.div_ceil(3)) >= LEAST_SAMPLES {
+        if targets.iter().filter_map(|&target| clarity(target, stride)).any(|clarity| clarity >= CLEAR) {
+            break;
+        }
+        stride += stride.div_ceil(3);
+    }
+    stride
+}

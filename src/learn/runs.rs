@@ -1,0 +1,129 @@
+//! Runs of a whole automaton over the training traces, started from what the learner knows of them.
+
+use super::guards::Structure;
+use super::modes::Problem;
+use super::switches::{Dynamics, Segmentation, Stepper};
+use crate::Automaton;
+use crate::automaton::{LocationId, Role, Variables};
+use crate::expr::VarId;
+use crate::simulate::{RunState, Simulator};
+
+/// Where a run begins.
+#[derive(Debug, Clone)]
+pub(super) struct Outset {
+    pub trace: usize,
+    /// The first row that the run gives.
+    pub row: usize,
+    pub location: LocationId,
+    /// The memory there, and then the dwell if a guard of the location reads it.
+    pub start: Vec<f64>,
+}
+
+pub(super) struct Runs<'a> {
+    pub problem: &'a Problem<'a>,
+    pub found: &'a Segmentation,
+    pub structure: &'a Structure,
+    pub memory: Vec<VarId>,
+    pub signals: Vec<VarId>,
+}
+
+impl<'a> Runs<'a> {
+    pub fn new(problem: &'a Problem<'a>, found: &'a Segmentation, structure: &'a Structure) -> Self {
+        let variables = problem.data.variables();
+        Self { problem, found, structure, memory: variables.memory(), signals: variables.predicted() }
+    }
+
+    /// A run from about `row` of a visit.
+    pub fn outset(&self, automaton: &Automaton, index: usize, row: usize) -> Outset {
+        let (visit, data) = (&self.found.visits[index], self.problem.data);
+        let (trace, location) = (&data.traces[visit.trace], self.structure.locations[index]);
+        // A discrete model needs its past samples, which the first rows lack.
+        let has_past = |row: &usize| self.problem.live[self.problem.grid.sample(visit.trace, *row)];
+        let row = if data.is_discrete() { (row..=*visit.rows.end()).find(has_past).unwrap_or(row) } else { row };
+        let anchor = &visit.anchors[0];
+        let mut start = visit.guess(self.problem, &self.memory, row);
+        if !anchor.memory.is_empty() && row.abs_diff(anchor.row) <= (data.depth() + 1) * self.problem.grid.stride {
+            let dynamics = Dynamics::of(self.problem, &self.found.flows[visit.mode]);
+            let mut stepper = Stepper::new(&dynamics, trace, 1);
+            stepper.place(anchor.row, &anchor.memory);
+            stepper.advance(trace.time()[row]);
+            start = Some(stepper.memory).filter(|memory| memory.iter().all(|x| x.is_finite())).unwrap_or(start);
+        }
+        let timers =
+            automaton.edges_from(location).flat_map(|(_, edge)| edge.guard.inequalities().map(move |own| (edge, own)));
+        let mut timers = timers.filter(|(_, own)| own.value.variables().contains(&Variables::DWELL)).peekable();
+        if timers.peek().is_some() {
+            let entry = index.checked_sub(1).and_then(|last| self.found.visits[last].exit.as_ref());
+            // A timer that began before the trace began as long before its end as it runs.
+            let next = |edge: &crate::automaton::Edge| self.structure.locations.get(index + 1) == Some(&edge.to);
+            let length = timers
+                .find(|(edge, own)| next(edge) && own.value == crate::expr::Expr::Var(Variables::DWELL))
+                .map(|(_, own)| own.threshold);
+            let inferred = visit.exit.as_ref().zip(length).map(|(exit, length)| exit.time - length);
+            let first = trace.time()[*visit.rows.start()];
+            start.push(
+                trace.time()[row]
+                    - entry.map(|entry| entry.time).or(inferred.map(|time| time.min(first))).unwrap_or(first),
+            );
+        }
+        Outset { trace: visit.trace, row, location, start }
+    }
+
+    /// Runs from `outset`, but with the values `start`, to the row `last`. Says whether the run got there.
+    pub fn run(
+        &self,
+        simulator: &mut Simulator,
+        outset: &Outset,
+        start: &[f64],
+        last: usize,
+        mut on_row: impl FnMut(usize, &RunState),
+    ) -> bool {
+        let (trace, variables) = (&self.problem.data.traces[outset.trace], self.problem.data.variables());
+        let mut values = vec![0.0; variables.count()];
+        values[Variables::DWELL.0] = start.get(self.memory.len()).copied().unwrap_or(0.0);
+        // A discrete model stands at the row before, where each past sample is one row younger.
+        let steps_in = self.problem.data.is_discrete() && outset.row > 0;
+        let from = outset.row - usize::from(steps_in);
+        for id in variables.with_role(|role| matches!(role, Role::Past { .. })) {
+            let (signal, lag) = variables.signal(id);
+            values[id.0] = trace.column(signal)[from.saturating_sub(lag)];
+        }
+        for (id, value) in self.memory.iter().zip(start) {
+            let place = if let Role::Past { of } = variables[*id].role { of } else { *id };
+            values[place.0] = *value;
+        }
+        values[Variables::DWELL.0] -= trace.time()[outset.row] - trace.time()[from];
+        let mut state = RunState::new(outset.location, values);
+        if !steps_in {
+            if simulator.settle(&mut state, trace, from).is_err() {
+                return false;
+            }
+            on_row(from, &state);
+        }
+        simulator.advance(&mut state, trace, from, last, on_row).is_ok()
+    }
+
+    /// The start that `outset` has in a run from `earlier` with the values `start`, if that run gets to its location.
+    pub fn reached(&self, automaton: &Automaton, earlier: &Outset, start: &[f64], outset: &Outset) -> Option<Vec<f64>> {
+        let mut found = None;
+        self.run(&mut Simulator::new(automaton), earlier, start, outset.row, |row, state| {
+            if row == outset.row && state.location == outset.location {
+                let ids = self.memory.iter().chain([&Variables::DWELL]).take(outset.start.len());
+                found = Some(ids.map(|id| state.values[id.0]).collect());
+            }
+        });
+        found
+    }
+
+    /// For each signal, the sum of the squared errors of a run to the end of its trace, and their number.
+    pub fn squared_errors(&self, automaton: &Automaton, outset: &Outset) -> Option<Vec<(f64, usize)>> {
+        let trace = &self.problem.data.traces[outset.trace];
+        let mut sums = vec![(0.0, 0); self.signals.len()];
+        let add = |row: usize, state: &RunState| {
+            for (sum, id) in sums.iter_mut().zip(&self.signals).filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
+                *sum = (sum.0 + (trace.column(*id)[row] - state.values[id.0]).powi(2), sum.1 + 1);
+            }
+        };
+        self.run(&mut Simulator::new(automaton), outset, &outset.start, trace.rows() - 1, add).then_some(sums)
+    }
+}

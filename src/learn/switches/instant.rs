@@ -1,0 +1,202 @@
+//! Locates the switch between two visits of differential equations.
+//!
+//! The flow before is followed forwards and the flow after backwards. The switch is where the rows change sides and
+//! the most variables meet. Those that don't meet there are reset.
+
+use super::stepper::{Dynamics, Stepper};
+use super::{Anchor, Switch, Visit};
+use crate::Trace;
+use crate::automaton::Role;
+use crate::learn::modes::Problem;
+use crate::learn::numeric::least_by;
+
+/// A variable jumps if it misses by more than six standard deviations, which is this much squared.
+const JUMP: f64 = 36.0;
+/// A measured variable's jump costs a little more than a hidden one's, so that ties go to the hidden one.
+const MEASURED_JUMP: f64 = 1.1 * JUMP;
+/// Instants that cost no more than this above the best are possible: three standard deviations, squared.
+const PLAUSIBLE: f64 = 9.0;
+/// Secant steps converge in a few where paths cross, and gain a digit every five where they only touch.
+const MOST_STEPS: usize = 30;
+/// The instant is found to this share of an interval, which is as fine as exact data allows.
+const RESOLUTION: f64 = 1e-9;
+
+/// One flow's run over the rows around a switch.
+struct Path<'a> {
+    stepper: Stepper<'a>,
+    first: usize,
+    size: usize,
+    /// The memory at each row.
+    memory: Vec<f64>,
+    /// The cost of each row.
+    costs: Vec<f64>,
+}
+
+impl<'a> Path<'a> {
+    fn new(problem: &Problem, side: Side<'a>, trace: &'a Trace, anchor: &Anchor, first: usize, last: usize) -> Self {
+        let (size, signals) = (anchor.memory.len(), problem.data.variables().predicted());
+        let (memory, costs) = (vec![0.0; (last - first + 1) * size], vec![0.0; last - first + 1]);
+        let mut path = Self { stepper: Stepper::new(side.dynamics, trace, 1), first, size, memory, costs };
+        let middle = anchor.row.clamp(first, last);
+        for rows in [(middle..=last).collect::<Vec<_>>(), (first..middle).rev().collect()] {
+            path.stepper.place(anchor.row, &anchor.memory);
+            for row in rows {
+                path.stepper.sample(row);
+                path.memory[(row - first) * size..][..size].copy_from_slice(&path.stepper.memory);
+                for (i, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
+                    let residual = (trace.column(*id)[row] - path.stepper.signal(i)[0]) / side.scales[i];
+                    // The loss grows slowly, so that a wild row decides nothing but still prefers the nearer path.
+                    path.costs[row - first] += PLAUSIBLE * (residual * residual / PLAUSIBLE).min(f64::MAX).ln_1p();
+                }
+            }
+        }
+        path
+    }
+
+    fn at_row(&self, row: usize) -> &[f64] {
+        &self.memory[(row - self.first) * self.size..][..self.size]
+    }
+
+    fn at(&mut self, row: usize, time: f64) -> &[f64] {
+        self.stepper.place(row, &self.memory[(row - self.first) * self.size..][..self.size]);
+        self.stepper.advance(time);
+        &self.stepper.memory
+    }
+}
+
+/// A mode as the search needs it.
+#[derive(Clone, Copy)]
+pub(super) struct Side<'a> {
+    pub dynamics: &'a Dynamics<'a>,
+    /// The typical residual of each state and output.
+    pub scales: &'a [f64],
+}
+
+struct Search<'a> {
+    time: &'a [f64],
+    before: Path<'a>,
+    after: Path<'a>,
+    last: usize,
+    variances: Vec<f64>,
+    jump_costs: Vec<f64>,
+}
+
+/// A possible switch in the interval after `row`.
+struct Meeting {
+    row: usize,
+    share: f64,
+    cost: f64,
+    meets: Vec<bool>,
+}
+
+/// The switch from `left` to `right`, sought up to `margin` rows into each.
+pub(super) fn locate(
+    problem: &Problem,
+    sides: [Side; 2],
+    left: &Visit,
+    right: &Visit,
+    margin: usize,
+) -> Option<Switch> {
+    let (trace, variables) = (&problem.data.traces[left.trace], problem.data.variables());
+    let first = left.rows.end().saturating_sub(margin).max(*left.rows.start());
+    let last = (right.rows.start() + margin).min(*right.rows.end());
+    let (exit, entry) = (&left.anchors[1], &right.anchors[0]);
+    let jump_cost = |id: &crate::expr::VarId| if variables[*id].role == Role::State { MEASURED_JUMP } else { JUMP };
+    let mut search = Search {
+        time: trace.time(),
+        before: Path::new(problem, sides[0], trace, exit, first, last),
+        after: Path::new(problem, sides[1], trace, entry, first, last),
+        last,
+        variances: exit.variances.iter().zip(&entry.variances).map(|(a, b)| a + b).collect(),
+        jump_costs: sides[0].dynamics.memory.iter().map(jump_cost).collect(),
+    };
+    // `splits[i]` is the cost of the rows when `first + i` is the last one before the switch.
+    let mut total: f64 = search.after.costs.iter().sum();
+    let changes = search.before.costs.iter().zip(&search.after.costs).take(last - first);
+    let splits: Vec<f64> = changes.map(|(before, after)| (total += before - after, total).1).collect();
+    let least = splits.iter().copied().fold(f64::INFINITY, f64::min);
+    let rows_within = |extra: f64| (first..last).filter(|row| splits[row - first] <= least + extra).collect::<Vec<_>>();
+    let meetings = rows_within(search.jump_costs.iter().sum()).into_iter().flat_map(|row| search.meetings(row));
+    let best = least_by(meetings, |meeting| meeting.cost + splits[meeting.row - first])?;
+    let (time, gaps, slopes) = search.refine(&best);
+    let jumps: Vec<bool> =
+        (0..gaps.len()).map(|i| !best.meets[i] || gaps[i].powi(2) > JUMP * search.variances[i]).collect();
+    let sharpness: f64 = (0..gaps.len()).filter(|&i| !jumps[i]).map(|i| slopes[i].powi(2) / search.variances[i]).sum();
+    let doubt = (PLAUSIBLE / sharpness).sqrt();
+    let possible = rows_within(PLAUSIBLE + splits[best.row - first] - least);
+    let (early, late) = (search.time[*possible.first()?], search.time[possible.last()? + 1]);
+    // Paths that meet everywhere, because the flows differ only in an output, say nothing of the instant.
+    let located = doubt < late - early || (doubt.is_finite() && !jumps.contains(&true));
+    let (earliest, latest) = if doubt < late - early { (time - doubt, time + doubt) } else { (early, late) };
+    let anchor = |row: usize, path: &Path, of: &Anchor| Anchor {
+        row,
+        memory: path.at_row(row).to_vec(),
+        variances: of.variances.clone(),
+    };
+    let anchors = [anchor(best.row, &search.before, exit), anchor(best.row + 1, &search.after, entry)];
+    Some(Switch { time, earliest, latest, located, jumps, anchors })
+}
+
+impl Search<'_> {
+    fn gap(&self, row: usize, i: usize) -> f64 {
+        self.after.at_row(row)[i] - self.before.at_row(row)[i]
+    }
+
+    /// The likely instants after `row`, with the gaps taken as straight: where all are least, and where each closes.
+    fn meetings(&self, row: usize) -> Vec<Meeting> {
+        let size = self.variances.len();
+        let (start, slope): (Vec<f64>, Vec<f64>) =
+            (0..size).map(|i| (self.gap(row, i), self.gap(row + 1, i) - self.gap(row, i))).unzip();
+        let bend = |i: usize| {
+            let rows = [row, row + 1].into_iter().filter(|&row| row > self.before.first && row < self.last);
+            let straight = |row: usize| {
+                let share = (self.time[row] - self.time[row - 1]) / (self.time[row + 1] - self.time[row - 1]);
+                self.gap(row - 1, i) + share * (self.gap(row + 1, i) - self.gap(row - 1, i))
+            };
+            rows.map(|row| (self.gap(row, i) - straight(row)).abs() / 4.0)
+                .filter(|bend| bend.is_finite())
+                .fold(0.0, f64::max)
+        };
+        let variances: Vec<f64> = (0..size).map(|i| self.variances[i] + bend(i).powi(2)).collect();
+        let weighted = |of: &[f64]| (0..size).map(|i| of[i] * slope[i] / variances[i]).sum::<f64>();
+        let roots = (0..size).map(|i| -start[i] / slope[i]).filter(|share| (0.0..=1.0).contains(share));
+        let joint = Some((-weighted(&start) / weighted(&slope)).clamp(0.0, 1.0)).filter(|share| !share.is_nan());
+        let meeting = |share: f64| {
+            let misses: Vec<f64> = (0..size).map(|i| (start[i] + share * slope[i]).powi(2) / variances[i]).collect();
+            let cost = misses.iter().zip(&self.jump_costs).map(|(miss, jump)| miss.min(*jump)).sum();
+            Meeting { row, share, cost, meets: misses.iter().map(|miss| *miss < JUMP).collect() }
+        };
+        [0.5].into_iter().chain(joint).chain(roots).map(meeting).collect()
+    }
+
+    /// The instant at which the variables that meet are nearest, with each gap and its slope there.
+    fn refine(&mut self, meeting: &Meeting) -> (f64, Vec<f64>, Vec<f64>) {
+        let (row, size) = (meeting.row, self.variances.len());
+        let (start, end) = (self.time[row], self.time[row + 1]);
+        let weights: Vec<f64> =
+            (0..size).map(|i| if meeting.meets[i] { 1.0 / self.variances[i] } else { 0.0 }).collect();
+        let weighted = |a: &[f64], b: &[f64]| {
+            (0..size).filter(|&i| meeting.meets[i]).map(|i| weights[i] * a[i] * b[i]).sum::<f64>()
+        };
+        let far = if meeting.share < 0.5 { row + 1 } else { row };
+        let mut other = (self.time[far], (0..size).map(|i| self.gap(far, i)).collect::<Vec<f64>>());
+        let mut gaps_at = |time: f64| -> Vec<f64> {
+            self.after.at(row + 1, time).iter().zip(self.before.at(row, time)).map(|(b, a)| b - a).collect()
+        };
+        let time = start + meeting.share * (end - start);
+        let mut best = (time, gaps_at(time));
+        let mut slopes = vec![0.0; size];
+        for _ in 0..MOST_STEPS {
+            slopes = (0..size).map(|i| (best.1[i] - other.1[i]) / (best.0 - other.0)).collect();
+            let time = (best.0 - weighted(&best.1, &slopes) / weighted(&slopes, &slopes)).clamp(start, end);
+            if time.is_nan() || time == other.0 || (time - best.0).abs() <= RESOLUTION * (end - start) {
+                break;
+            }
+            other = (time, gaps_at(time));
+            if weighted(&other.1, &other.1) < weighted(&best.1, &best.1) {
+                std::mem::swap(&mut best, &mut other);
+            }
+        }
+        (best.0, best.1, slopes)
+    }
+}

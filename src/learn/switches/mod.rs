@@ -1,0 +1,305 @@
+//! Turns labelled probes into visits, and finds the switch between each two.
+
+mod instant;
+mod stepper;
+mod stretches;
+
+use std::ops::{Range, RangeInclusive};
+
+use rayon::prelude::*;
+
+use self::instant::Side;
+pub(super) use self::stepper::{Dynamics, Stepper};
+use self::stretches::{Stretch, Stretches};
+use super::modes::{Flow, Labelling, Problem};
+use super::numeric::mean;
+use crate::automaton::{Role, Timing, Variables};
+use crate::expr::VarId;
+
+/// Each round refits the flows on the rows between the last round's switches. The third changes little.
+const ROUNDS: usize = 3;
+/// Exact states are trusted to this share of their range, as the probes are.
+pub(super) const EXACT: f64 = 1e-6;
+/// One switch spoils at most this many samples besides twice the order. A longer gap is unexplained.
+const BRIDGED_SAMPLES: usize = 4;
+
+/// A state of the memory at a row.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Anchor {
+    pub row: usize,
+    pub memory: Vec<f64>,
+    pub variances: Vec<f64>,
+}
+
+/// A stay in one mode.
+#[derive(Debug, Clone)]
+pub(super) struct Visit {
+    pub trace: usize,
+    pub mode: usize,
+    pub rows: RangeInclusive<usize>,
+    /// The samples of the grid that the mode explains.
+    pub samples: Range<usize>,
+    /// The state near its first row and near its last.
+    pub anchors: [Anchor; 2],
+    /// The switch to the next visit. `None` at the end of a trace, and before unexplained rows.
+    pub exit: Option<Switch>,
+}
+
+/// The change from one visit to the next.
+#[derive(Debug, Clone)]
+pub(super) struct Switch {
+    pub time: f64,
+    /// The instant is no earlier and no later than these.
+    pub earliest: f64,
+    pub latest: f64,
+    /// Whether `time` is an estimate, rather than any instant between those.
+    pub located: bool,
+    /// Which memory variables jump.
+    pub jumps: Vec<bool>,
+    /// The state at the last row before, and at the first row after. A discrete model has both at the latter.
+    pub anchors: [Anchor; 2],
+}
+
+/// The flows, and their visits in the order of the traces.
+#[derive(Clone)]
+pub(super) struct Segmentation {
+    pub flows: Vec<Flow>,
+    pub visits: Vec<Visit>,
+    /// For each mode, the typical residual of each state and output.
+    pub scales: Vec<Vec<f64>>,
+}
+
+impl Visit {
+    /// A rough value of the memory at a row of the visit.
+    pub fn guess(&self, problem: &Problem, memory: &[VarId], row: usize) -> Vec<f64> {
+        if let Some(anchor) = self.anchors.iter().find(|anchor| anchor.row == row && !anchor.memory.is_empty()) {
+            return anchor.memory.clone();
+        }
+        let (grid, trace) = (problem.grid, &problem.data.traces[self.trace]);
+        let sample = grid.sample(self.trace, row).clamp(self.samples.start, self.samples.end - 1);
+        let value = |id: &VarId| {
+            let near =
+                (sample..self.samples.end).chain((self.samples.start..sample).rev()).map(|i| grid.values[id.0][i]);
+            trace.column(*id).get(row).copied().into_iter().chain(near).find(|x| x.is_finite()).unwrap_or(0.0)
+        };
+        memory.iter().map(value).collect()
+    }
+}
+
+/// The noise of each state and output, and at least what exact data has.
+pub(super) fn noise_levels(problem: &Problem) -> Vec<f64> {
+    let data = problem.data;
+    let level = |id: VarId| {
+        let magnitude = mean(problem.grid.values[id.0].iter().map(|x| x.abs()));
+        data.noise[id.0].at(magnitude).max(EXACT * data.sizes[id.0])
+    };
+    data.variables().predicted().into_iter().map(level).collect()
+}
+
+impl Segmentation {
+    pub fn new(labelling: &Labelling) -> Self {
+        let problem = labelling.problem;
+        let noise = noise_levels(problem);
+        let flows: Vec<Flow> = labelling.flows().into_iter().cloned().collect();
+        let mut found = Self { scales: vec![noise.clone(); flows.len()], flows, visits: visits(labelling) };
+        let reach = (problem.data.depth() + 1) * problem.grid.stride;
+        if problem.data.is_discrete() {
+            found.join(problem, |found, left, right| found.step_between(problem, left, right));
+        } else if problem.is_exact() {
+            found.visits.iter_mut().for_each(|visit| anchor_on_grid(problem, visit));
+            found.locate(problem, reach + 1);
+        } else {
+            for round in 0..ROUNDS {
+                found.refine(problem, &noise, round > 0);
+                found.locate(problem, reach + 1);
+            }
+        }
+        found.drop_unvisited();
+        found
+    }
+
+    fn refine(&mut self, problem: &Problem, noise: &[f64], select: bool) {
+        for mode in 0..self.flows.len() {
+            let mut visits: Vec<&mut Visit> = self.visits.iter_mut().filter(|visit| visit.mode == mode).collect();
+            if !visits.is_empty() {
+                let refined = stretches::refine(problem, &self.flows[mode], &mut visits, noise, select);
+                (self.flows[mode], self.scales[mode]) = (refined.flow, refined.scales);
+            }
+        }
+    }
+
+    fn locate(&mut self, problem: &Problem, margin: usize) {
+        let dynamics: Vec<Dynamics> = self.flows.iter().map(|flow| Dynamics::of(problem, flow)).collect();
+        self.join(problem, |found, left, right| {
+            let side = |visit: &Visit| Side { dynamics: &dynamics[visit.mode], scales: &found.scales[visit.mode] };
+            instant::locate(problem, [side(left), side(right)], left, right, margin)
+        });
+    }
+
+    /// Finds the switch between each two neighbours, gives the rows between them to either, and joins the two where
+    /// nothing switched.
+    fn join(&mut self, problem: &Problem, find: impl Fn(&Self, &Visit, &Visit) -> Option<Switch> + Sync) {
+        let bridged = (2 * problem.data.depth() + BRIDGED_SAMPLES) * problem.grid.stride;
+        let between = |pair: &[Visit]| {
+            let near = pair[0].trace == pair[1].trace && *pair[1].rows.start() <= pair[0].rows.end() + bridged;
+            near.then(|| find(self, &pair[0], &pair[1])).flatten()
+        };
+        let switches: Vec<Option<Switch>> = self.visits.par_windows(2).map(between).collect();
+        let mut joined: Vec<Visit> = Vec::new();
+        for (mut visit, entry) in std::mem::take(&mut self.visits).into_iter().zip([None].into_iter().chain(switches)) {
+            visit.exit = None;
+            let (Some(switch), Some(last)) = (entry, joined.last_mut()) else {
+                joined.push(visit);
+                continue;
+            };
+            if last.mode == visit.mode && !switch.jumps.contains(&true) {
+                last.rows = *last.rows.start()..=*visit.rows.end();
+                (last.samples.end, last.anchors[1]) = (visit.samples.end, visit.anchors[1].clone());
+                continue;
+            }
+            // Two switches may each claim the rows of a short visit between them. It keeps one.
+            let first = switch.anchors[1].row.max(last.rows.start() + 1);
+            last.rows = *last.rows.start()..=first - 1;
+            visit.rows = first..=first.max(*visit.rows.end());
+            if !problem.data.is_discrete() {
+                (last.anchors[1], visit.anchors[0]) = (switch.anchors[0].clone(), switch.anchors[1].clone());
+            }
+            last.exit = Some(switch);
+            joined.push(visit);
+        }
+        self.visits = joined;
+    }
+
+    /// The switch of a discrete model. Rows between the visits mean that past samples were reset.
+    fn step_between(&self, problem: &Problem, left: &Visit, right: &Visit) -> Option<Switch> {
+        let (row, memory) = (left.rows.end() + 1, problem.data.variables().memory());
+        let state = problem.grid.state(problem.grid.sample(left.trace, row));
+        let before: Vec<f64> = memory.iter().map(|id| state[id.0]).collect();
+        let signals = problem.data.variables().predicted();
+        let scale = |id: &VarId| {
+            self.scales[right.mode]
+                [signals.iter().position(|s| *s == problem.data.variables().signal(*id).0).unwrap_or(0)]
+        };
+        let variances: Vec<f64> = memory.iter().map(|id| scale(id).powi(2)).collect();
+        let mut after = before.clone();
+        if *right.rows.start() > row && !memory.is_empty() && before.iter().all(|x| x.is_finite()) {
+            let rows = *right.rows.start()..=(right.rows.start() + 2 * problem.data.depth()).min(*right.rows.end());
+            let stretch = Stretch { trace: left.trace, rows: row..=*rows.end() };
+            let pieces = Stretches::new(problem, &self.flows[right.mode], vec![stretch]);
+            after = pieces.fit_starts(&self.scales[right.mode], vec![after]).starts.remove(0);
+        }
+        let tolerance = super::prepare::TOLERANCE_IN_SIGMAS * problem.data.depth() as f64;
+        let jumps = (0..memory.len()).map(|i| (after[i] - before[i]).abs() > tolerance * variances[i].sqrt()).collect();
+        let (time, anchor) = (state[Variables::TIME.0], |memory| Anchor { row, memory, variances: variances.clone() });
+        Some(Switch {
+            time,
+            earliest: time,
+            latest: time,
+            located: false,
+            jumps,
+            anchors: [anchor(before), anchor(after)],
+        })
+    }
+
+    fn drop_unvisited(&mut self) {
+        let mut order: Vec<usize> = Vec::new();
+        for visit in &mut self.visits {
+            if !order.contains(&visit.mode) {
+                order.push(visit.mode);
+            }
+            visit.mode = order.iter().position(|&mode| mode == visit.mode).unwrap_or(0);
+        }
+        self.flows = order.iter().map(|&mode| self.flows[mode].clone()).collect();
+        self.scales = order.iter().map(|&mode| self.scales[mode].clone()).collect();
+    }
+
+    /// The same with each switch at a row, and bracketed by that row and the one before.
+    pub fn on_rows(&self, problem: &Problem) -> Self {
+        let mut moved = self.clone();
+        for index in 0..moved.visits.len() {
+            let (visit, later) = moved.visits[index..].split_first_mut().expect("the index is in range");
+            let (Some(exit), Some(next)) = (&mut visit.exit, later.first_mut()) else { continue };
+            let (time, mut row) = (problem.data.traces[visit.trace].time(), exit.anchors[0].row);
+            row += usize::from(exit.located && exit.time - time[row] > time[row + 1] - exit.time);
+            (exit.time, exit.earliest, exit.latest, exit.located) =
+                (time[row], time[row.saturating_sub(1)], time[row], false);
+            if (*visit.rows.start()..*next.rows.end()).contains(&row) {
+                (visit.rows, next.rows) = (*visit.rows.start()..=row, row + 1..=*next.rows.end());
+            }
+        }
+        moved
+    }
+
+    /// The timings that the switches allow, the likelier first.
+    pub fn timings(&self, problem: &Problem) -> Vec<Timing> {
+        /// The mean cosine of the instants' phase between rows. Uniform phases give 0, and instants on rows give 1.
+        const ON_ROWS: f64 = 0.75;
+        /// With this many switches, uniform phases reach that cosine once in a hundred times.
+        const ENOUGH: usize = 5;
+        /// Even one switch is on a row by design if its cosine is this near to 1.
+        const SURELY_ON_ROWS: f64 = 0.9999;
+        if let Some(timing) = problem.data.spec.timing {
+            return vec![timing];
+        }
+        let switches = self.visits.iter().filter_map(|visit| Some((visit.trace, visit.exit.as_ref()?)));
+        let free: Vec<_> = switches.filter(|(trace, switch)| !follows_step(problem, *trace, switch)).collect();
+        let phase = |(trace, switch): &(usize, &Switch)| {
+            let offset = switch.time - problem.data.traces[*trace].time()[switch.anchors[0].row];
+            switch.located.then(|| (std::f64::consts::TAU * offset / problem.data.period).cos())
+        };
+        let phases: Vec<f64> = free.iter().filter_map(phase).collect();
+        let needed = if phases.len() >= ENOUGH { ON_ROWS } else { SURELY_ON_ROWS };
+        match (free.is_empty() || !problem.data.is_even(), 3 * phases.len() >= free.len()) {
+            (false, false) => vec![Timing::Continuous, Timing::Sampled],
+            (false, true) if mean(phases) >= needed => vec![Timing::Sampled],
+            _ => vec![Timing::Continuous],
+        }
+    }
+}
+
+/// Whether a held input steps at a switch, which is then its likely cause.
+pub(super) fn follows_step(problem: &Problem, trace: usize, switch: &Switch) -> bool {
+    let (trace, row) = (&problem.data.traces[trace], switch.anchors[0].row);
+    let held = problem.data.variables().with_role(|role| role == Role::Input { held: true });
+    let within = (row.max(1)..=row + 1).filter(|&row| (switch.earliest..=switch.latest).contains(&trace.time()[row]));
+    within.into_iter().any(|row| held.iter().any(|&id| trace.column(id)[row] != trace.column(id)[row - 1]))
+}
+
+/// The runs of the labelling that are more than a transition.
+fn visits(labelling: &Labelling) -> Vec<Visit> {
+    let (problem, grid) = (labelling.problem, labelling.problem.grid);
+    let least = if problem.is_exact() || problem.data.is_discrete() { 1 } else { problem.data.depth() + 1 };
+    let mut visits = Vec::new();
+    for run in labelling.runs() {
+        let (all, live) = (&grid.traces[run.trace], run.probes.clone().filter(|&probe| problem.live[probe]).count());
+        let Some(mode) = run.mode.filter(|_| live >= least) else { continue };
+        let first = if run.probes.start == all.start { 0 } else { grid.row(run.trace, run.probes.start) };
+        let last = if run.probes.end == all.end {
+            problem.data.traces[run.trace].rows() - 1
+        } else {
+            // A mean of rows belongs to the interval after it as much as to that before.
+            grid.row(run.trace, run.probes.end - 1 - usize::from(grid.stride > 1))
+        };
+        let anchors = Default::default();
+        visits.push(Visit { trace: run.trace, mode, rows: first..=last, samples: run.probes, anchors, exit: None });
+    }
+    visits
+}
+
+/// Takes a visit's anchors from the grid, where they are exact.
+fn anchor_on_grid(problem: &Problem, visit: &mut Visit) {
+    /// The interpolation's error is an estimate, so it counts this many times.
+    const DOUBT: f64 = 4.0;
+    let (grid, memory) = (problem.grid, problem.data.variables().memory());
+    // The probes next to a switch may hold a trace of it.
+    let inset = problem.data.depth().min((visit.samples.len() - 1) / 2);
+    let inner = visit.samples.start + inset..visit.samples.end - inset;
+    let known = |sample: &usize| memory.iter().all(|id| grid.values[id.0][*sample].is_finite());
+    let anchor = |sample: Option<usize>| {
+        let sample = sample.unwrap_or(inner.start);
+        let variance = |id: &VarId| ((EXACT + DOUBT * grid.blur[sample]) * grid.sizes[id.0]).powi(2);
+        let values = memory.iter().map(|id| grid.values[id.0][sample]).collect();
+        Anchor { row: grid.row(visit.trace, sample), memory: values, variances: memory.iter().map(variance).collect() }
+    };
+    visit.anchors = [anchor(inner.clone().find(known)), anchor(inner.clone().rfind(known))];
+}

@@ -1,0 +1,187 @@
+//! Fits a flow and the states along it to the measured rows, by simulating stretches of its visits.
+//!
+//! Regression on noisy probes is biased, because the terms are noisy too. Simulated values carry no noise.
+
+use std::ops::RangeInclusive;
+
+use nalgebra::DMatrix;
+
+use super::stepper::{Dynamics, Stepper};
+use super::{Anchor, Visit};
+use crate::expr::VarId;
+use crate::learn::modes::{Flow, Problem};
+use crate::learn::numeric::least_squares::Factor;
+use crate::learn::numeric::multiple_shooting::{Estimate, Fit, Pieces};
+use crate::learn::parameters::{NUDGE, Parameters, Template};
+
+/// A stretch spans at most this many samples of the grid. Longer ones make unstable flows hard to fit.
+const STRETCH_SAMPLES: usize = 40;
+/// From the probes' flow, Gauss-Newton converges in about this many steps.
+const STEPS: usize = 4;
+
+/// Rows of one trace that one run covers.
+#[derive(Debug, Clone)]
+pub(super) struct Stretch {
+    pub trace: usize,
+    pub rows: RangeInclusive<usize>,
+}
+
+/// The stretches of one mode.
+pub(super) struct Stretches<'a> {
+    problem: &'a Problem<'a>,
+    parameters: Parameters<'a>,
+    templates: Vec<(VarId, Template)>,
+    stretches: Vec<Stretch>,
+}
+
+pub(in crate::learn) struct Model<'a> {
+    dynamics: Dynamics<'a>,
+    values: Vec<f64>,
+    free: Vec<usize>,
+}
+
+impl<'a> Stretches<'a> {
+    pub fn new(problem: &'a Problem<'a>, flow: &Flow, stretches: Vec<Stretch>) -> Self {
+        let mut parameters = Parameters::new(problem);
+        let templates = parameters.flow(flow);
+        Self { problem, parameters, templates, stretches }
+    }
+
+    /// Fits the start of each stretch, with the flow as it is.
+    pub fn fit_starts(&self, noise: &[f64], starts: Vec<Vec<f64>>) -> Estimate {
+        let fit = Fit { pieces: self, noise };
+        let mut estimate = fit.begin(self.parameters.values.clone(), starts);
+        fit.descend(&mut estimate, &[], STEPS);
+        estimate
+    }
+
+    /// A piece's matrix as in [`Pieces::run`], and the stepper at its last row.
+    fn follow<'m>(
+        &'m self,
+        model: &'m Model,
+        piece: usize,
+        start: &[f64],
+        slopes: bool,
+    ) -> (DMatrix<f64>, Stepper<'m>) {
+        let (Stretch { trace, rows }, data) = (&self.stretches[piece], self.problem.data);
+        let (trace, signals) = (&data.traces[*trace], data.variables().predicted());
+        let own = model.dynamics.memory.iter().map(|id| NUDGE * self.problem.grid.sizes[id.0]);
+        let steps: Vec<f64> =
+            own.chain(model.free.iter().map(|&i| self.parameters.steps[i])).filter(|_| slopes).collect();
+        let lanes = steps.len() + 1;
+        let mut stepper = Stepper::new(&model.dynamics, trace, lanes);
+        stepper.place(*rows.start(), start);
+        model.values.iter().enumerate().for_each(|(i, value)| stepper.parameter(i).fill(*value));
+        for (lane, step) in (1..).zip(&steps) {
+            match (lane - 1usize).checked_sub(start.len()) {
+                None => stepper.memory[(lane - 1) * lanes + lane] += step,
+                Some(i) => stepper.parameter(model.free[i])[lane] += step,
+            }
+        }
+        let mut matrix = DMatrix::zeros(rows.clone().count() * signals.len(), lanes);
+        for (i, row) in rows.clone().enumerate() {
+            stepper.sample(row);
+            for (j, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
+                let (values, at) = (stepper.signal(j), i * signals.len() + j);
+                steps.iter().enumerate().for_each(|(k, step)| matrix[(at, k)] = (values[k + 1] - values[0]) / step);
+                matrix[(at, lanes - 1)] = trace.column(*id)[row] - values[0];
+            }
+        }
+        (matrix, stepper)
+    }
+
+    /// The state at the first and at the last row of a stretch, with its uncertainty.
+    fn anchors(&self, model: &Model, estimate: &Estimate, piece: usize, redundancy: f64) -> [Anchor; 2] {
+        let (start, rows) = (&estimate.starts[piece], &self.stretches[piece].rows);
+        let (mut matrix, stepper) = self.follow(model, piece, start, true);
+        let size = start.len();
+        let sizes: Vec<f64> = model.dynamics.memory.iter().map(|id| self.problem.grid.sizes[id.0]).collect();
+        matrix.row_iter_mut().zip(estimate.scales.iter().cycle()).for_each(|(mut row, scale)| row /= *scale);
+        // Whatever the rows leave open still lies within its range.
+        let known = matrix.nrows();
+        let mut matrix = matrix.remove_column(size).resize_vertically(known + size, 0.0);
+        (0..size).for_each(|i| matrix[(known + i, i)] = 1.0 / sizes[i]);
+        let mut root = DMatrix::identity(size, size);
+        Factor::of(matrix).matrix().solve_upper_triangular_mut(&mut root);
+        let lanes = |i: usize| &stepper.memory[i * (size + 1)..][..size + 1];
+        let carried = DMatrix::from_fn(size, size, |i, j| (lanes(i)[j + 1] - lanes(i)[0]) / (NUDGE * sizes[j])) * &root;
+        // A stable flow forgets its start, but not the error in its coefficients.
+        let signals = self.problem.data.variables().predicted();
+        let relative = signals.iter().zip(&estimate.scales).map(|(id, scale)| scale / self.problem.grid.sizes[id.0]);
+        let least = relative.fold(f64::INFINITY, f64::min).powi(2) / rows.clone().count() as f64;
+        let variances = |root: &DMatrix<f64>| {
+            (0..size).map(|i| redundancy * (root.row(i).norm_squared() + least * sizes[i].powi(2))).collect()
+        };
+        let end = (0..size).map(|i| lanes(i)[0]).collect();
+        [
+            Anchor { row: *rows.start(), memory: start.clone(), variances: variances(&root) },
+            Anchor { row: *rows.end(), memory: end, variances: variances(&carried) },
+        ]
+    }
+}
+
+impl<'a> Pieces for Stretches<'a> {
+    type Model = Model<'a>;
+
+    fn prepare(&self, values: &[f64], free: &[usize]) -> Model<'a> {
+        let used = |i: usize| values[i] != 0.0 || free.contains(&i);
+        let equations: Vec<_> =
+            self.templates.iter().map(|(id, template)| (*id, self.parameters.expression(template, used))).collect();
+        Model {
+            dynamics: Dynamics::new(self.problem, &equations, values.len()),
+            values: values.to_vec(),
+            free: free.to_vec(),
+        }
+    }
+
+    fn run(&self, model: &Model, piece: usize, start: &[f64], slopes: bool) -> DMatrix<f64> {
+        self.follow(model, piece, start, slopes).0
+    }
+}
+
+/// A mode's flow after shooting.
+pub(super) struct Refined {
+    pub flow: Flow,
+    /// The typical residual of each state and output.
+    pub scales: Vec<f64>,
+}
+
+/// Refits `flow` on its `visits`, and sets their anchors. With `select`, terms may come and go.
+pub(super) fn refine(
+    problem: &Problem,
+    flow: &Flow,
+    visits: &mut [&mut Visit],
+    noise: &[f64],
+    select: bool,
+) -> Refined {
+    let (mut stretches, mut starts, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
+    let memory = problem.data.variables().memory();
+    for visit in visits.iter() {
+        firsts.push(stretches.len());
+        let (first, count) = (*visit.rows.start(), visit.rows.clone().count());
+        let parts = count.div_ceil(STRETCH_SAMPLES * problem.grid.stride);
+        for part in 0..parts {
+            let rows = first + part * count / parts..=first + (part + 1) * count / parts - 1;
+            starts.push(visit.guess(problem, &memory, *rows.start()));
+            stretches.push(Stretch { trace: visit.trace, rows });
+        }
+    }
+    firsts.push(stretches.len());
+    let pieces = Stretches::new(problem, flow, stretches);
+    let (fit, parameters) = (Fit { pieces: &pieces, noise }, &pieces.parameters);
+    let mut estimate = fit.begin(parameters.values.clone(), starts);
+    fit.descend(&mut estimate, &[], 1);
+    fit.descend(&mut estimate, &parameters.active(&parameters.values), STEPS);
+    if select {
+        fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS);
+    }
+    let (model, redundancy) = (pieces.prepare(&estimate.parameters, &[]), estimate.redundancy());
+    for (visit, own) in visits.iter_mut().zip(firsts.windows(2)) {
+        let [entry, mut exit] = pieces.anchors(&model, &estimate, own[0], redundancy);
+        if own.len() > 1 && own[1] - own[0] > 1 {
+            [_, exit] = pieces.anchors(&model, &estimate, own[1] - 1, redundancy);
+        }
+        visit.anchors = [entry, exit];
+    }
+    Refined { flow: parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]), scales: estimate.scales }
+}
