@@ -173,10 +173,10 @@ fn time_text(survey: &Survey, trace: &Trace) -> String {
         Some(name) => format!("`{name}`"),
         None => "no column".to_owned(),
     };
-    let steps = || time.windows(2).map(|pair| rounded(pair[1] - pair[0], 3));
-    let steps = match (steps().reduce(f64::min), steps().reduce(f64::max)) {
-        (Some(least), Some(most)) if least < most => format!(", in steps of {} to {}", number(least), number(most)),
-        (Some(step), _) => format!(", in steps of {}", number(step)),
+    let steps = || time.windows(2).map(|pair| pair[1] - pair[0]);
+    let steps = match [f64::min, f64::max].map(|pick| steps().reduce(pick).map(|step| rounded(step, 3))) {
+        [Some(least), Some(most)] if least < most => format!(", in steps of {} to {}", number(least), number(most)),
+        [Some(step), _] => format!(", in steps of {}", number(step)),
         _ => String::new(),
     };
     format!("{source}, from {} to {}{steps}", short(time[0]), short(time[time.len() - 1]))

@@ -299,7 +299,7 @@ impl<'a> Monitor<'a> {
                 }
             }
             let errors = errors(self.automaton, trace, self.next, &state).zip(&self.automaton.accuracy);
-            self.tally.outliers += errors.filter(|(error, accuracy)| error.abs() > accuracy.tolerance).count();
+            self.tally.add_outliers(errors.filter(|(error, accuracy)| error.abs() > accuracy.tolerance).count());
             observer.followed(self.next, Some(&state));
             self.recent.push_back(state);
             self.recent.drain(..self.recent.len().saturating_sub(self.back()));

@@ -63,6 +63,11 @@ impl Tally {
         self.calm = Some(0);
     }
 
+    /// Counts samples beyond ε, unless they belong to a deviation.
+    pub fn add_outliers(&mut self, count: usize) {
+        self.outliers += if self.calm.is_none() { count } else { 0 };
+    }
+
     /// Counts rows that were passed. A deviation ends after `patience` of them with no flag.
     pub fn pass(&mut self, rows: usize, patience: usize) {
         self.rows += rows;

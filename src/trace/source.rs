@@ -19,6 +19,9 @@ const LONGEST_LINE: usize = 1 << 22;
 /// The bytes that the encoding is found from. Names and units, where it matters, come first.
 const ENCODING_SAMPLE: usize = 1 << 12;
 
+/// The most that a pipe holds, and so the most that arrives at once.
+const PIPE_BYTES: usize = 1 << 16;
+
 type Bytes = Box<dyn Read + Send>;
 
 /// Text that is read block by block.
@@ -59,7 +62,7 @@ impl Source {
         let encoding = match encoding {
             Some(label) => Encoding::for_label(label.as_bytes())
                 .ok_or_else(|| io::Error::other(format!("the spec's encoding `{label}` is unknown")))?,
-            None => crate::text::encoding(&start),
+            None => crate::text::encoding(&start[..start.len().min(ENCODING_SAMPLE)]),
         };
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(Some(encoding).filter(|encoding| *encoding != UTF_8));
@@ -87,19 +90,17 @@ impl Source {
 
 /// Appends `size` bytes, or fewer at the end. If `live`, it appends what has arrived.
 fn read_more(reader: &mut Bytes, buffer: &mut Vec<u8>, size: usize, live: bool) -> io::Result<usize> {
-    let before = buffer.len();
-    buffer.resize(before + size, 0);
-    let mut filled = before;
-    while filled < buffer.len() && !(live && filled > before) {
-        match reader.read(&mut buffer[filled..]) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
+    if !live {
+        buffer.reserve(size);
+        return reader.take(size as u64).read_to_end(buffer);
+    }
+    let mut arrived = [0; PIPE_BYTES];
+    loop {
+        match reader.read(&mut arrived) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+            count => return count.inspect(|count| buffer.extend_from_slice(&arrived[..*count])),
         }
     }
-    buffer.truncate(filled);
-    Ok(filled - before)
 }
 
 /// The first bytes, and a reader that still gives them.

@@ -91,10 +91,8 @@ fn holds_signal(head: &Head, column: usize, layout: &Layout) -> bool {
     let is_settings = head.header.is_none() && !head.filled.contains(&column);
     let is_epoch = || matches!(time_in(column, head, layout), Ok(Time::Column { format: Format::Epoch(_), .. }));
     let may_be_index = column == 0 && (matches!(layout.time, Clock::Every(_)) || is_index_name(&head.names[column]));
-    count(&[Kind::Number]) > count(&[Kind::Text, Kind::Date])
-        && !is_settings
-        && !(is_time_name(&head.names[column]) && is_epoch())
-        && !(may_be_index && counts_rows(head, column))
+    let is_clock = is_time_name(&head.names[column]) && is_epoch() || may_be_index && counts_rows(head, column);
+    count(&[Kind::Number]) > count(&[Kind::Text, Kind::Date]) && !is_settings && !is_clock
 }
 
 fn is_index_name(name: &str) -> bool {
