@@ -5,7 +5,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use crate::automaton::Variables;
 use crate::expr::{VarId, number, rounded};
+use crate::learn::learn;
 use crate::trace::{self, Clock, Layout, Purpose, Runs, Survey, Table};
 use crate::{Result, Spec, Trace};
 
@@ -15,6 +17,10 @@ const LEVELS: usize = 4;
 /// So is one that jumps by a twentieth of its range or more, and then stands still for this many rows on average.
 const ROWS_PER_STEP: usize = 10;
 const STEPS_PER_RANGE: f64 = 20.0;
+
+/// Orders are found on this many rows, and for at most this many states, so that the answer comes at once.
+const ROWS_FOR_ORDERS: usize = 2000;
+const STATES_FOR_ORDERS: usize = 4;
 
 /// Names that inputs usually have, before any number.
 const INPUT_NAMES: [&str; 8] = ["u", "in", "input", "setpoint", "ref", "reference", "cmd", "command"];
@@ -117,13 +123,16 @@ pub fn draft(path: &Path, lines: &[String]) -> Result<Draft> {
     let mut reading = lines.to_vec();
     match &survey.layout.time {
         _ if given.time != Clock::Detect => {}
-        Clock::Column(column) => reading.push(format!("time {}", named(&assumed.variables[VarId(0)].name, column))),
+        Clock::Column(column) => {
+            reading.push(format!("time {}", named(&assumed.variables[Variables::TIME].name, column)))
+        }
         Clock::Every(period) => reading.push(format!("time every {}", number(*period))),
         Clock::Detect => {}
     }
     if let (None, Some(Runs::By(column))) = (&given.runs, &survey.layout.runs) {
         reading.push(format!("runs by {}", quoted(column)));
     }
+    let orders = find_orders(&spec_text(&reading, &signals, &[]), &assumed, &traces[0]).unwrap_or_default();
     Ok(Draft {
         file: path.display().to_string(),
         rows: traces.iter().map(Trace::rows).sum(),
@@ -131,10 +140,25 @@ pub fn draft(path: &Path, lines: &[String]) -> Result<Draft> {
         format: survey.format.clone(),
         time: time_text(&survey, &traces[0]),
         notes: traces.iter().flat_map(|trace| trace.notes.clone()).collect(),
-        spec: spec_text(&reading, &signals, &|_| 1),
+        spec: spec_text(&reading, &signals, &orders),
         others: survey.others,
         signals,
     })
+}
+
+/// The order of each state in the spec `text`, as the learner finds it on the start of a trace read by `assumed`.
+fn find_orders(text: &str, assumed: &Spec, trace: &Trace) -> Option<Vec<usize>> {
+    let spec = Spec { find_orders: true, ..Spec::parse(text, "").ok()? };
+    let states = Some(spec.variables.predicted()).filter(|states| states.len() <= STATES_FOR_ORDERS)?;
+    let start = |id| trace.column(id)[..trace.rows().min(ROWS_FOR_ORDERS)].to_vec();
+    let signals = spec.variables.iter().filter(|(_, variable)| variable.column.is_some());
+    let signals = signals.filter_map(|(_, it)| Some((it.name.as_str(), start(assumed.variables.find(&it.name)?))));
+    let start = Trace::new(&trace.name, &spec.variables, start(Variables::TIME), signals).ok()?;
+    let learned = learn(&spec, &[start], &|_| ()).ok()?.automaton;
+    let found = &learned.variables;
+    let order =
+        |state: VarId| std::iter::successors(found.find(&spec.variables[state].name), |id| found.derivative(*id));
+    Some(states.into_iter().map(|state| order(state).count().max(1)).collect())
 }
 
 fn describe(id: VarId, spec: &Spec, traces: &[Trace]) -> Signal {
@@ -207,11 +231,12 @@ impl Signal {
     }
 }
 
-/// A spec in which the flow of each state has the order that `order` gives for its name.
-fn spec_text(reading: &[String], signals: &[Signal], order: &dyn Fn(&str) -> usize) -> String {
+/// A spec in which the states have these orders, or else the first.
+fn spec_text(reading: &[String], signals: &[Signal], orders: &[usize]) -> String {
     let states: Vec<_> =
         signals.iter().filter(|signal| signal.guess == Guess::State).map(|s| s.name.as_str()).collect();
-    let targets: Vec<_> = states.iter().map(|name| format!("{name}{}", "'".repeat(order(name)))).collect();
+    let primes = orders.iter().chain(std::iter::repeat(&1)).map(|order| "'".repeat(*order));
+    let targets: Vec<_> = states.iter().zip(primes).map(|(name, primes)| format!("{name}{primes}")).collect();
     let declarations: Vec<_> = signals.iter().map(Signal::declaration).collect();
     let x = states[0];
     format!(

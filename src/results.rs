@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use rayon::prelude::*;
 
+use crate::learn::Learned;
 use crate::simulate::Run;
 use crate::trace::Runs;
 use crate::{Automaton, Trace};
@@ -53,6 +54,19 @@ pub fn write_runs(automaton: &Automaton, scenarios: &[Trace], runs: &[Run], out:
     Ok(())
 }
 
+/// Writes `segments.csv` for a model that was learned from `traces`. Rows have their numbers in the files.
+pub fn write_segments(learned: &Learned, traces: &[Trace], out: &mut dyn Write) -> io::Result<()> {
+    let columns = if traces.iter().any(|trace| trace.run.is_some()) { 6 } else { 5 };
+    out.write_all(&line(&["trace", "first_row", "last_row", "mode", "location", "run"][..columns]))?;
+    learned.segments.iter().try_for_each(|segment| {
+        let (trace, automaton) = (&traces[segment.trace], &learned.automaton);
+        let [first, last] = [segment.first_row, segment.last_row].map(|row| trace.file_row(row).to_string());
+        let (mode, location) = (&automaton.modes[segment.mode.0], &automaton.locations[segment.location.0]);
+        let run = trace.run.clone().unwrap_or_default();
+        out.write_all(&line(&[&trace.name, &first, &last, &mode.name, &location.name, &run][..columns]))
+    })
+}
+
 fn run_header(automaton: &Automaton, scenarios: &[Trace], has_ids: bool) -> Vec<u8> {
     let variables = &automaton.variables;
     let mut names: Vec<_> = variables.predicted().into_iter().filter_map(|id| variables[id].column.clone()).collect();
@@ -68,9 +82,9 @@ fn run_header(automaton: &Automaton, scenarios: &[Trace], has_ids: bool) -> Vec<
     line(&names)
 }
 
-fn line(cells: &[String]) -> Vec<u8> {
+fn line(cells: &[impl AsRef<str>]) -> Vec<u8> {
     let mut text = Vec::new();
-    cells.iter().for_each(|cell| push_text(&mut text, cell));
+    cells.iter().for_each(|cell| push_text(&mut text, cell.as_ref()));
     end_line(&mut text);
     text
 }

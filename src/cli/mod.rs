@@ -5,7 +5,6 @@ mod completions;
 mod console;
 mod export;
 mod init;
-
 mod learn;
 mod output;
 mod report;
@@ -42,7 +41,6 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
-
     Learn(learn::Args),
     Show(show::Args),
     Simulate(simulate::Args),
@@ -56,7 +54,6 @@ impl Command {
     fn run(self, console: &Console) -> Result<ExitCode> {
         match self {
             Self::Init(args) => args.run(console)?,
-
             Self::Learn(args) => args.run(console)?,
             Self::Show(args) => args.run(console)?,
             Self::Simulate(args) => args.run(console)?,
