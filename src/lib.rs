@@ -10,6 +10,8 @@ pub mod export;
 
 pub mod expr;
 
+pub mod import;
+
 pub mod init;
 
 pub mod learn;
@@ -19,6 +21,8 @@ mod limits;
 pub mod report;
 
 pub mod results;
+
+mod sets;
 
 pub mod simulate;
 

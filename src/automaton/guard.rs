@@ -34,6 +34,16 @@ impl Comparison {
         }
     }
 
+    /// The relation with its sides swapped.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+        }
+    }
+
     /// Whether it holds for large values.
     pub fn is_above(self) -> bool {
         matches!(self, Self::Greater | Self::AtLeast)
@@ -75,6 +85,21 @@ impl Inequality {
     /// The same with equality allowed.
     pub fn closed(self) -> Self {
         Self { comparison: if self.comparison.is_above() { Comparison::AtLeast } else { Comparison::AtMost }, ..self }
+    }
+
+    /// The same with equality ruled out.
+    pub fn strict(self) -> Self {
+        Self { comparison: if self.comparison.is_above() { Comparison::Greater } else { Comparison::Less }, ..self }
+    }
+
+    /// The same with the threshold moved by `distance`, so that it holds for more values.
+    pub fn loosened(self, distance: f64) -> Self {
+        Self { threshold: self.threshold + if self.comparison.is_above() { -distance } else { distance }, ..self }
+    }
+
+    /// The same with each variable for which `value` gives an expression replaced.
+    pub fn substitute(&self, value: &impl Fn(VarId) -> Option<Expr>) -> Self {
+        Self { value: self.value.substitute(value), ..self.clone() }
     }
 
     /// Whether it holds, with variable `i` at `values[i]`.

@@ -208,6 +208,14 @@ impl Automaton {
         self.variables.memory().into_iter().filter(|id| edge.from == edge.to && touched.contains(id)).collect()
     }
 
+    /// Whether a flow, a guard or a reset reads a variable.
+    pub fn reads(&self, id: VarId) -> bool {
+        let flows = self.modes.iter().flat_map(|mode| &mode.flow);
+        let mut equations = flows.chain(self.edges.iter().flat_map(|edge| &edge.reset));
+        equations.any(|equation| equation.value.variables().contains(&id))
+            || self.edges.iter().any(|edge| edge.guard.variables().contains(&id))
+    }
+
     /// The values that a variable took in training, if known.
     pub fn seen(&self, id: VarId) -> Option<Bounds> {
         let each = self.locations.iter().filter_map(|location| location.seen.get(id.0).copied());

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use modeforge::export::{Float, Options, Target, export};
+use modeforge::export::{Float, Options, Target, Verification, export};
 use modeforge::{Automaton, Trace};
 
 use super::console::Console;
@@ -32,6 +32,8 @@ pub struct Args {
     /// The floating-point type of Rust and C
     #[arg(long, value_name = "TYPE", default_value = "f64")]
     float: Float,
+    #[command(flatten)]
+    verification: Verification,
 }
 
 impl Args {
@@ -41,7 +43,7 @@ impl Args {
         let path = self.output.as_deref().filter(|_| matches!(destinations[0], Destination::File { .. }));
         let automaton = Automaton::read(&self.model)?;
         let scenario = self.scenario.as_deref().map(|path| one_scenario(path, &automaton, console)).transpose()?;
-        let options = Options { scenario, warmup: self.warmup, float: self.float };
+        let options = Options { scenario, warmup: self.warmup, float: self.float, verification: self.verification };
         let stem = path.and_then(Path::file_stem).map_or(automaton.name.as_str().into(), |stem| stem.to_string_lossy());
         let exported = export(&automaton, self.to, &options, &stem)?;
         exported.iter().filter_map(|file| file.note.as_ref()).for_each(|note| console.note(note));

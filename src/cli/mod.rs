@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod console;
 mod export;
+mod import;
 mod init;
 mod learn;
 mod output;
@@ -47,6 +48,7 @@ enum Command {
     Check(check::Args),
     Report(report::Args),
     Export(export::Args),
+    Import(import::Args),
     Completions(completions::Args),
 }
 
@@ -60,6 +62,7 @@ impl Command {
             Self::Check(args) => return args.run(console),
             Self::Report(args) => args.run(console)?,
             Self::Export(args) => args.run(console)?,
+            Self::Import(args) => args.run(console)?,
             Self::Completions(args) => args.run()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -3,7 +3,11 @@
 mod code;
 mod dot;
 mod fmu;
+pub(crate) mod modelica;
 pub(crate) mod names;
+pub(crate) mod spaceex;
+
+pub use spaceex::Verification;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
@@ -67,6 +71,8 @@ pub struct Options {
     pub warmup: Option<usize>,
     /// The floating-point type, for Rust and C.
     pub float: Float,
+    /// What a SpaceEx export asks of a verifier.
+    pub verification: Verification,
 }
 
 /// One exported file.
@@ -89,19 +95,22 @@ impl File {
 
 /// Compiles an automaton. `stem` is the output's file name without its extension. The output file comes first.
 pub fn export(automaton: &Automaton, target: Target, options: &Options, stem: &str) -> Result<Vec<File>> {
-    let _ = stem;
     if options.scenario.is_some() && matches!(target, Target::Fmu | Target::Dot) {
         return Err(target.refusal("it has no test bench; leave out the scenario"));
     }
     if options.float == Float::F32 && !matches!(target, Target::Rust | Target::C) {
         return Err(target.refusal("only Rust and C have f32"));
     }
+    if target != Target::SpaceEx && options.verification != Verification::default() {
+        return Err(target.refusal("--widen, --initial, --inputs, --forbidden and --horizon are for SpaceEx"));
+    }
     match target {
+        Target::SpaceEx => spaceex::export(automaton, options),
+        Target::Modelica => modelica::export(automaton, options, stem),
         Target::Rust => code::export(automaton, code::Language::Rust, options),
         Target::C => code::export(automaton, code::Language::C, options),
         Target::Fmu => fmu::export(automaton),
         Target::Dot => dot::export(automaton),
-        _ => Err(target.refusal("this back end is not written yet")),
     }
 }
 

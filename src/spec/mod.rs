@@ -17,6 +17,9 @@ use crate::expr::{Expr, Func, Op, VarId};
 use crate::trace::{Clock, Layout};
 use crate::{Error, Result, limits};
 
+/// The name of a model whose spec has no `system` line.
+pub(crate) const DEFAULT_NAME: &str = "learned";
+
 /// An operator that symbolic regression may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operator {
@@ -127,7 +130,7 @@ impl Spec {
     /// Every setting at its default.
     fn without_flows(layout: Layout, variables: Variables) -> Self {
         Self {
-            name: "learned".to_owned(),
+            name: DEFAULT_NAME.to_owned(),
             layout,
             variables,
             flows: Vec::new(),

@@ -6,10 +6,16 @@ mod code;
 mod code_tools;
 mod commands;
 mod generated;
+mod interchange;
+mod modelica;
+#[cfg(feature = "tool-tests")]
+mod modelica_tools;
 mod reading;
 #[cfg(feature = "tool-tests")]
 mod report_tools;
 mod reporting;
 mod simulation;
+mod spaceex;
 mod systems;
+mod verifier;
 mod warmup;

@@ -1,0 +1,122 @@
+//! The configuration file, and sets of states wherever they are written.
+
+use super::document::formula;
+use crate::Result;
+use crate::automaton::{Bounds, Guard};
+use crate::expr::{Expr, VarId};
+use crate::import::evaluate::{Scope, Value};
+use crate::import::syntax::{Fault, Kind, Node, Parsed, Relation};
+use crate::sets::Literal;
+
+/// The settings that matter to an import.
+#[derive(Default)]
+pub(super) struct Config {
+    pub(super) system: Option<String>,
+    pub(super) initially: Option<Node>,
+    pub(super) horizon: Option<f64>,
+    pub(super) step: Option<f64>,
+}
+
+impl Config {
+    /// Reads lines of `key = value`. A value in quotes may span lines, and `#` starts a comment.
+    pub(super) fn parse(text: &str) -> Parsed<Self> {
+        let (mut config, mut at) = (Self::default(), 0);
+        let until = |from: usize, ends: &[char]| text[from..].find(ends).map_or(text.len(), |length| from + length);
+        while at < text.len() {
+            let sign = until(at, &['=', '#', '\n', '\r']);
+            let mut end = sign;
+            if text[sign..].starts_with('=') {
+                let mut start = text.len() - text[sign + 1..].trim_start_matches([' ', '\t']).len();
+                let is_quoted = text[start..].starts_with('"');
+                start += usize::from(is_quoted);
+                end = until(start, if is_quoted { &['"'] } else { &['#', '\n', '\r'] });
+                if is_quoted && end == text.len() {
+                    return Err(Fault::new(start - 1..start, "this quote is never closed"));
+                }
+                config.set(text[at..sign].trim(), &text[start..end], start)?;
+            }
+            at = until(end, &['\n', '\r']) + 1;
+        }
+        Ok(config)
+    }
+
+    fn set(&mut self, key: &str, value: &str, start: usize) -> Parsed<()> {
+        let number = || {
+            let number = value.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+            number
+                .map(|number| (number > 0.0).then_some(number))
+                .ok_or_else(|| Fault::new(start..start + value.len(), "this must be a number"))
+        };
+        match key {
+            "system" => self.system = Some(value.trim().to_owned()),
+            "initially" => self.initially = Some(formula(value, &|at| start + at)?),
+            "time-horizon" => self.horizon = number()?,
+            "sampling-time" => self.step = number()?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// A scope in which each name is a variable.
+pub(super) struct Plain<'a>(pub(super) &'a dyn Fn(&str) -> Option<VarId>);
+
+impl Scope for Plain<'_> {
+    fn name(&mut self, name: &str, node: &Node) -> Parsed<Value> {
+        let id = self.0(name).ok_or_else(|| node.fault(format!("`{name}` is no variable that can stand here")))?;
+        Ok(Value::Real(Expr::Var(id)))
+    }
+}
+
+/// A location's name, if one is given, and bounds on variables.
+pub(super) type Start<'a> = (Option<&'a Node>, Vec<(VarId, Bounds)>);
+
+/// Reads a conjunction of `loc(...) == name` and of bounds on single variables. A missing bound is infinite.
+pub(super) fn start<'a>(set: &'a Node, find: &dyn Fn(&str) -> Option<VarId>) -> Parsed<Start<'a>> {
+    let (mut location, mut all) = (None, Vec::<(VarId, Bounds)>::new());
+    for part in set.conjuncts() {
+        if let (Kind::Compare(Relation::Equal), [left, name]) = (&part.kind, part.operands.as_slice())
+            && left.call("loc").is_some()
+            && name.name().is_some()
+        {
+            location = Some(name);
+            continue;
+        }
+        let no_bound = || part.fault("this must bound one variable by a number");
+        let [clause] = <[_; 1]>::try_from(Plain(find).guard(part)?.0).map_err(|_| no_bound())?;
+        for inequality in clause {
+            let (id, own) = Literal::new(inequality).bounds().ok_or_else(no_bound)?;
+            let known = all
+                .iter()
+                .position(|(known, _)| *known == id)
+                .unwrap_or_else(|| (all.push((id, own)), all.len() - 1).1);
+            let bounds = &mut all[known].1;
+            *bounds = Bounds { low: bounds.low.max(own.low), high: bounds.high.min(own.high) };
+            if bounds.low > bounds.high {
+                return Err(part.fault("no value meets this and the other bounds"));
+            }
+        }
+    }
+    Ok((location, all))
+}
+
+/// Reads the box of states in an option's value: the location that it names, and the bounds.
+pub(crate) fn read_box(
+    option: &str,
+    text: &str,
+    find: &dyn Fn(&str) -> Option<VarId>,
+) -> Result<(Option<String>, Vec<(VarId, Bounds)>)> {
+    let read = |set: Node| {
+        start(&set, find).map(|(location, bounds)| (location.and_then(Node::name).map(str::to_owned), bounds))
+    };
+    formula(text, &|at| at).and_then(read).map_err(|fault| fault.in_file(option, text))
+}
+
+/// Reads the set of states in an option's value.
+pub(crate) fn read_set(option: &str, text: &str, find: &dyn Fn(&str) -> Option<VarId>) -> Result<Guard> {
+    let read = |set: Node| match set.find(&|node| node.call("loc").is_some()) {
+        Some(location) => Err(location.fault("this set can't name a location: Flow* then gives false alarms")),
+        None => Plain(find).guard(&set),
+    };
+    formula(text, &|at| at).and_then(read).map_err(|fault| fault.in_file(option, text))
+}

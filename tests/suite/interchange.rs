@@ -1,0 +1,64 @@
+//! What the tests of the Modelica and SpaceEx exports and imports share.
+
+use std::path::{Path, PathBuf};
+
+use modeforge::export::{Options, Target, export};
+use modeforge::simulate::simulate;
+use modeforge::{Automaton, Trace};
+
+use crate::systems::{System, tabulate};
+
+/// The text of each exported file.
+pub fn texts(automaton: &Automaton, target: Target, options: &Options) -> Vec<String> {
+    let files =
+        export(automaton, target, options, "Bench").unwrap_or_else(|fault| panic!("{}: {fault}", automaton.name));
+    files.into_iter().map(|file| String::from_utf8(file.bytes).unwrap()).collect()
+}
+
+/// A hand-written model.
+pub fn model_path(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models").join(file)
+}
+
+/// `text` with its first `old` replaced.
+pub fn edited(text: &str, old: &str, new: &str) -> String {
+    assert!(text.contains(old), "no {old:?} in\n{text}");
+    text.replacen(old, new, 1)
+}
+
+/// The mean difference between two signals, over the range of the first.
+pub fn mean_error(expected: &[f64], found: &[f64]) -> f64 {
+    assert_eq!(expected.len(), found.len());
+    let range = expected.iter().copied().fold(f64::MIN, f64::max) - expected.iter().copied().fold(f64::MAX, f64::min);
+    let total: f64 = expected.iter().zip(found).map(|(a, b)| (a - b).abs()).sum();
+    total / expected.len() as f64 / if range > 0.0 { range } else { 1.0 }
+}
+
+/// The run of an automaton without inputs from its own start, with a row for each period of its horizon.
+pub fn free_run(automaton: &Automaton) -> Trace {
+    let rows = (automaton.horizon / automaton.period).round() as usize;
+    let time: Vec<_> = (0..=rows).map(|row| automaton.start.values[0] + row as f64 * automaton.period).collect();
+    simulate(automaton, &tabulate(automaton, &time, |_, _| f64::NAN), None).unwrap().trace
+}
+
+/// The samples of the signal in a column.
+pub fn column<'a>(automaton: &Automaton, trace: &'a Trace, column: &str) -> &'a [f64] {
+    let found = automaton.variables.iter().find(|(_, variable)| variable.column.as_deref() == Some(column));
+    trace.column(found.unwrap_or_else(|| panic!("{} has no column {column:?}", automaton.name)).0)
+}
+
+/// Checks that an import repeats a system's run, from its own start and from the first `warmup` rows.
+pub fn assert_runs_alike(system: &System, imported: &Automaton, warmup: usize) {
+    let original = &system.automaton;
+    let cell = |id, row: usize| {
+        let is_given = row < warmup || imported.variables.inputs().contains(&id);
+        let samples = column(original, &system.truth, imported.variables[id].column.as_ref().unwrap());
+        if is_given { samples[row] } else { f64::NAN }
+    };
+    let run = simulate(imported, &tabulate(imported, system.truth.time(), cell), None).unwrap();
+    for id in original.variables.predicted() {
+        let name = original.variables[id].column.as_ref().unwrap();
+        let error = mean_error(system.truth.column(id), column(imported, &run.trace, name));
+        assert!(error < 2e-4, "{}: {name} is off by {error:e} in\n{imported}", original.name);
+    }
+}

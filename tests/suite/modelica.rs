@@ -1,0 +1,155 @@
+//! The Modelica export and import, as far as they can be tested without OpenModelica.
+
+use modeforge::Automaton;
+use modeforge::export::{Options, Target};
+use modeforge::import::{from_modelica, import};
+
+use crate::interchange::{assert_runs_alike, column, edited, free_run, model_path, texts};
+use crate::systems::{self, System, WARMUP};
+
+pub const HAND_WRITTEN: [&str; 8] = ["Ball", "Batch", "Digital", "Kicks", "Relay", "RestingBall", "Room", "Walls"];
+
+pub fn component(automaton: &Automaton) -> String {
+    texts(automaton, Target::Modelica, &Options::default()).remove(0)
+}
+
+pub fn bench(system: &System) -> String {
+    let options = Options { scenario: Some(system.scenario.clone()), ..Options::default() };
+    texts(&system.automaton, Target::Modelica, &options).remove(0)
+}
+
+fn read(text: &str) -> Automaton {
+    from_modelica(text, "M.mo").unwrap_or_else(|fault| panic!("{fault}"))
+}
+
+fn refusal(text: &str) -> String {
+    from_modelica(text, "M.mo").map(|automaton| automaton.to_string()).expect_err(text).to_string()
+}
+
+#[test]
+fn exports_are_as_reviewed() {
+    insta::assert_snapshot!("ball", component(&systems::ball().automaton));
+    insta::assert_snapshot!("difference_ball", component(&systems::difference_ball().automaton));
+}
+
+#[test]
+fn every_export_comes_back_with_the_same_structure_and_run() {
+    for system in systems::all() {
+        let (original, imported) = (&system.automaton, read(&component(&system.automaton)));
+        let shape = |of: &Automaton| {
+            (of.timing, of.period, of.modes.len(), of.locations.len(), of.edges.len(), of.variables.count())
+        };
+        assert_eq!(shape(&imported), shape(original), "{}", original.name);
+        assert_runs_alike(&system, &imported, 0);
+        assert_runs_alike(&system, &read(&bench(&system)), WARMUP);
+    }
+}
+
+#[test]
+fn numbers_come_back_exactly() {
+    let original = systems::nonlinear().automaton;
+    let imported = read(&component(&original));
+    let printed = |of: &Automaton| {
+        let mut each: Vec<_> =
+            of.modes.iter().flat_map(|mode| &mode.flow).map(|each| of.variables.print(&each.value)).collect();
+        each.sort();
+        each
+    };
+    assert_eq!(printed(&imported), printed(&original));
+}
+
+#[test]
+fn edits_to_an_export_are_read() {
+    let text = component(&systems::ball().automaton);
+    let shown = |text: &str| read(text).to_string();
+    assert!(shown(&edited(&text, "= -9.81", "= -2*0.81")).contains("h'' = -1.62"));
+    assert!(
+        shown(&edited(&text, "else flight_h_d1_1", "else flight_h_d1_1 - 0.25*h_d1*abs(h_d1)"))
+            .contains("0.25*h'*abs(h')")
+    );
+    assert!(shown(&edited(&text, "h <= edge1_guard1", "not h > 0.125")).contains("h <= 0.125"));
+    let bare = text.lines().filter(|line| !line.trim_start().starts_with("//")).map(str::trim).collect::<Vec<_>>();
+    assert_eq!(read(&bare.join(" /* end; */ ")), read(&text));
+    assert_eq!(read(&text.replace('\n', "\r\n").replace("1e60", "1.0E+60")), read(&text));
+}
+
+#[test]
+fn edits_with_no_meaning_here_are_refused_at_their_place() {
+    let text = component(&systems::ball().automaton);
+    let edits = [
+        ("0.1*period", "0.2*period"),
+        ("else flight_h_d1_1", "else (if h > 1 then 0 else flight_h_d1_1)"),
+        ("when switching.taken > 0", "when h < 0"),
+    ];
+    insta::assert_snapshot!(edits.map(|(old, new)| refusal(&edited(&text, old, new))).join("\n\n"));
+}
+
+#[test]
+fn hand_written_models_become_small_automata() {
+    let shown = HAND_WRITTEN.map(|name| import(&model_path(&format!("{name}.mo"))).unwrap().to_string());
+    // Of the larger ones, the first line gives the size.
+    let shown =
+        shown.map(|text| if text.lines().count() > 40 { text[..=text.find('\n').unwrap()].to_owned() } else { text });
+    insta::assert_snapshot!(shown.join("\n"));
+}
+
+#[test]
+fn a_when_acts_only_as_its_condition_becomes_true() {
+    let automaton = import(&model_path("Kicks.mo")).unwrap();
+    let run = free_run(&automaton);
+    let (x, kicks) = (column(&automaton, &run, "x"), column(&automaton, &run, "kicks"));
+    let rises = x.windows(2).filter(|pair| pair[0] <= 1.0 && pair[1] > 1.0).count();
+    assert!(x[0] > 1.0 && rises > 0);
+    assert_eq!(kicks[kicks.len() - 1], rises as f64);
+}
+
+#[test]
+fn an_if_equation_in_a_when_means_the_same_as_an_if_expression() {
+    let text = std::fs::read_to_string(model_path("Walls.mo")).unwrap();
+    let equations = "if x > 0 then reinit(v, -0.9*pre(v)); else reinit(v, -1.05*pre(v)); end if;";
+    assert_eq!(read(&edited(&text, "reinit(v, if x > 0 then -0.9*pre(v) else -1.05*pre(v));", equations)), read(&text));
+}
+
+#[test]
+fn what_lies_outside_the_subset_is_named_at_its_place() {
+    let bodies = [
+        "Real x; equation der(x) = 1 end M;",
+        "Real x; equation der(x) = speed; end M;",
+        "Real x[2]; equation der(x) = {1, 2}; end M;",
+        "extends Base; end M;",
+        "Modelica.Blocks.Sources.Step step; end M;",
+        "Real x; algorithm x := 1; end M;",
+        "Real x; equation der(x) = delay(x, 1); end M;",
+        "Real x, y; equation der(x) = y; end M;",
+        "Real x, a, b; equation der(x) = a; a + b = x; a - b = 1; end M;",
+        "Real x; equation der(x)^2 = x; end M;",
+        "Real x; equation der(x) = 1; x = 2; end M;",
+        "parameter Real k; Real x; equation der(x) = k; end M;",
+        "Real x, y; equation der(x) = 1; der(y) = 1; when x > 1 then reinit(x, y); reinit(y, x); end when; end M;",
+        "Real x; equation der(x) = 1; when x > 1 then terminate(\"done\"); end when; end M;",
+        "Real x; Boolean b; equation der(x) = if b then 1 else 0; b = not pre(b); end M;",
+        "Real x; equation der(x) = 1; when {sample(0, 1), x > 3} then reinit(x, 0); end when; end M;",
+        "Real x; initial equation der(x) = 0; equation der(x) = 1 - x; end M;",
+        "Real x; equation der(x) = 1; end M; model N end N;",
+    ];
+    insta::assert_snapshot!(bodies.map(|body| refusal(&format!("model M {body}"))).join("\n\n"));
+}
+
+#[test]
+fn huge_and_deep_models_are_refused_without_a_crash() {
+    let with =
+        |declarations: &str, rate: &str| format!("model M Real x; {declarations} equation der(x) = {rate}; end M;");
+    let each = |line: &dyn Fn(usize) -> String, count| (1..count).map(line).collect::<String>();
+    let cases = [
+        (with("", &format!("{}x{}", "(".repeat(100_000), ")".repeat(100_000))), "nested"),
+        (with("", &format!("{}x{}", "sin(".repeat(100), ")".repeat(100))), "nested"),
+        (with("", &("x + ".repeat(20_000) + "1")), "chains"),
+        (with(&format!("Real a0 = x; {}", each(&|i| format!("Real a{i} = a{0}*a{0};", i - 1), 60)), "a59"), "too long"),
+        (with(&format!("Real a0 = x; {}", each(&|i| format!("Real a{i} = a{};", i - 1), 900)), "a899"), "levels deep"),
+        (with("", &(each(&|i| format!("(if sin({i}*x) > 0 then {i}*x^{i} else 0) + "), 40) + "1")), "too many"),
+    ];
+    for (text, cause) in cases {
+        let message = refusal(&text);
+        assert!(message.lines().next().unwrap().contains(cause), "{}", message.lines().next().unwrap());
+    }
+}

@@ -1,0 +1,141 @@
+//! The Modelica export and import against OpenModelica.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::Command;
+
+use modeforge::automaton::{Role, Timing};
+use modeforge::import::import;
+use modeforge::simulate::simulate;
+use modeforge::{Automaton, Trace};
+
+use crate::interchange::{free_run, mean_error, model_path};
+use crate::modelica::{HAND_WRITTEN, bench, component};
+use crate::systems::{self, WARMUP};
+
+/// The mean error over the range that an export may have.
+const LIMIT: f64 = 1e-3;
+
+/// The columns of a result file.
+struct Results(HashMap<String, Vec<f64>>);
+
+/// Simulates the model `name` of `text` in `folder`, which then holds `result.csv`.
+fn omc(folder: &Path, text: &str, name: &str) -> Results {
+    std::fs::write(folder.join("model.mo"), text).unwrap();
+    let script = format!(
+        r#"loadFile("model.mo"); getErrorString();
+           simulate({name}, outputFormat="csv", fileNamePrefix="run", simflags="-alarm=120 -r=result.csv"); getErrorString();"#
+    );
+    std::fs::write(folder.join("run.mos"), script).unwrap();
+    let output = Command::new("omc").arg("run.mos").current_dir(folder).output().expect("omc must be on the path");
+    // omc exits with 0 whatever happens.
+    let log = String::from_utf8_lossy(&output.stdout);
+    assert!(log.contains("The simulation finished successfully") && !log.contains("Error"), "{name}: {log}");
+    let mut reader = csv::Reader::from_path(folder.join("result.csv")).unwrap();
+    let names: Vec<_> = reader.headers().unwrap().iter().map(str::to_owned).collect();
+    let rows: Vec<Vec<f64>> = reader.deserialize().collect::<Result<_, _>>().unwrap();
+    Results(
+        names
+            .into_iter()
+            .enumerate()
+            .map(|(index, name)| (name, rows.iter().map(|row| row[index]).collect()))
+            .collect(),
+    )
+}
+
+fn run(text: &str, name: &str) -> Results {
+    omc(tempfile::tempdir().unwrap().path(), text, name)
+}
+
+impl Results {
+    /// A signal at some times, just before or just after any event at them.
+    fn at(&self, name: &str, times: &[f64], after: bool) -> Vec<f64> {
+        let (time, values) = (&self.0["time"], self.0.get(name).unwrap_or_else(|| panic!("no column {name}")));
+        let nudge = 1e-9 * (times[times.len() - 1] - times[0]) * if after { 1.0 } else { -1.0 };
+        let sample = |t: &f64| {
+            let next = time.partition_point(|own| *own < t + nudge).clamp(1, time.len() - 1);
+            let share = ((t - time[next - 1]) / (time[next] - time[next - 1])).clamp(0.0, 1.0);
+            if share.is_nan() { values[next] } else { values[next - 1] + share * (values[next] - values[next - 1]) }
+        };
+        times.iter().map(sample).collect()
+    }
+
+    /// Checks each state and output from row `first` on. In the results, their names begin with `prefix`.
+    fn assert_matches(&self, automaton: &Automaton, expected: &Trace, first: usize, prefix: &str) {
+        for id in automaton.variables.predicted() {
+            let name = format!("{prefix}{}", automaton.variables[id].name);
+            let name = if name != "time" && self.0.contains_key(&name) { name } else { format!("{name}_2") };
+            // A row shows the states that led into it, and what is computed from its own inputs.
+            let is_computed = automaton.timing == Timing::Discrete || automaton.variables[id].role == Role::Output;
+            let found = self.at(&name, &expected.time()[first..], is_computed);
+            let error = mean_error(&expected.column(id)[first..], &found);
+            println!("{} {name} {error:.1e}", automaton.name);
+            assert!(error < LIMIT, "{}: {name} is off by {error:e}", automaton.name);
+        }
+    }
+}
+
+#[test]
+fn the_test_bench_of_each_system_repeats_simulate() {
+    for system in systems::all() {
+        let expected = simulate(&system.automaton, &system.scenario, None).unwrap().trace;
+        run(&bench(&system), "Bench").assert_matches(&system.automaton, &expected, WARMUP, "");
+    }
+}
+
+#[test]
+fn exports_of_each_timing_are_components_of_one_larger_model() {
+    let parts =
+        [systems::ball(), systems::slow_controller(), systems::difference_ball()].map(|system| system.automaton);
+    let mut expected = parts.clone().map(Automaton::into_parts);
+    expected[0].start.values[2] = 2.0;
+    let whole = "model Whole
+          ball a(h_start = 2); slow_controller b; difference_ball c;
+          thermostat d(setpoint = b.x, outside = 5 + a.h);
+          annotation(experiment(StopTime = 3, Interval = 0.01, Tolerance = 1e-9));
+        end Whole;";
+    let text = parts.iter().chain([&systems::thermostat().automaton]).map(component).collect::<String>() + whole;
+    let results = run(&text, "Whole");
+    for (mut parts, prefix) in expected.into_iter().zip(["a.", "b.", "c."]) {
+        parts.horizon = 2.8;
+        let automaton = Automaton::new(parts).unwrap();
+        results.assert_matches(&automaton, &free_run(&automaton), 0, prefix);
+    }
+    let temperature = &results.0["d.temp"];
+    assert!(temperature.iter().any(|value| *value != temperature[0]));
+}
+
+#[test]
+fn a_held_input_that_steps_onto_a_threshold_switches() {
+    use modeforge::automaton::Comparison::{AtLeast, AtMost};
+    let mut model = systems::Model::new("valve", Timing::Continuous, 0.1);
+    let x = model.state("x", 0.0);
+    let open = model.input("open", true, |t| (t / 2.45).floor() % 2.0);
+    let (shut, flowing) =
+        (model.location("shut", [(x, systems::num(-0.5))]), model.location("flowing", [(x, systems::num(1.0))]));
+    model.edge(shut, flowing, [vec![systems::is(open, AtLeast, 1.0)]], []);
+    model.edge(flowing, shut, [vec![systems::is(open, AtMost, 0.0)]], []);
+    let system = model.run(100);
+    run(&bench(&system), "Bench").assert_matches(&system.automaton, &system.truth, WARMUP, "");
+}
+
+#[test]
+fn imports_of_hand_written_models_run_as_in_openmodelica() {
+    for name in HAND_WRITTEN {
+        let path = model_path(&format!("{name}.mo"));
+        let automaton = import(&path).unwrap();
+        run(&std::fs::read_to_string(path).unwrap(), name).assert_matches(
+            &automaton,
+            &hand_written_run(&automaton),
+            1,
+            "",
+        );
+    }
+}
+
+/// A run with more rows than a sampled model has periods.
+fn hand_written_run(automaton: &Automaton) -> Trace {
+    let time: Vec<_> =
+        (0..=400).map(|row| automaton.start.values[0] + automaton.horizon * f64::from(row) / 400.0).collect();
+    simulate(automaton, &systems::tabulate(automaton, &time, |_, _| f64::NAN), None).unwrap().trace
+}
