@@ -2,8 +2,8 @@
 
 use nalgebra::DMatrix;
 
-use super::numeric::decimal::snapped;
-use super::numeric::least_squares::{Factor, Solution};
+use super::numeric::decimal::shorten;
+use super::numeric::least_squares::Factor;
 use super::prepare::{Level, Probes, read_by};
 use super::regressor::{Formula, Regressor};
 use crate::automaton::Variables;
@@ -80,29 +80,16 @@ impl Linear {
         let sigma = (fit.residual / rows.saturating_sub(fit.support().len()).max(1) as f64).sqrt();
         let mut coefficients: Vec<f64> = fit.coefficients.iter().map(|c| c * level.scale).collect();
         if level.exact {
-            shorten(&mut coefficients, &fit, level.scale, unit, |c| factor.residual(c, column));
+            let margins: Vec<f64> = fit.errors.iter().map(|error| error * unit.sqrt() * level.scale).collect();
+            let unscaled = |trial: &[f64]| trial.iter().map(|c| c / level.scale).collect::<Vec<_>>();
+            shorten(&mut coefficients, &margins, |trial| {
+                factor.residual(&unscaled(trial), column) <= fit.residual + unit
+            });
         }
         let support = fit.support();
         Formula {
             terms: support.iter().map(|&i| (coefficients[i], self.terms[i].clone())).collect(),
             errors: support.iter().map(|&i| fit.errors[i] * sigma * level.scale).collect(),
-        }
-    }
-}
-
-/// Turns 1.99999999 into 2, if that costs no more than `allowance` of the residual.
-fn shorten(coefficients: &mut [f64], fit: &Solution, scale: f64, allowance: f64, residual: impl Fn(&[f64]) -> f64) {
-    let short = |i: usize, c: f64| snapped(c, fit.errors[i] * allowance.sqrt() * scale);
-    let fits =
-        |trial: &[f64]| residual(&trial.iter().map(|c| c / scale).collect::<Vec<_>>()) <= fit.residual + allowance;
-    let all: Vec<f64> = coefficients.iter().enumerate().map(|(i, &c)| if c == 0.0 { c } else { short(i, c) }).collect();
-    if fits(&all) {
-        return coefficients.copy_from_slice(&all);
-    }
-    for i in fit.support() {
-        let long = std::mem::replace(&mut coefficients[i], all[i]);
-        if long != all[i] && !fits(coefficients) {
-            coefficients[i] = long;
         }
     }
 }

@@ -14,6 +14,7 @@ mod regressor;
 mod runs;
 mod search;
 mod switches;
+mod symbolic;
 
 pub use findings::{Findings, Size, StraySwitches, WeakEdge};
 

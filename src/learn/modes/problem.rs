@@ -9,6 +9,7 @@ use crate::learn::linear::Linear;
 use crate::learn::numeric::{quantile, spread};
 use crate::learn::prepare::{Data, Grid, Probes, TOLERANCE_IN_SIGMAS, read_by};
 use crate::learn::regressor::{Formula, Regressor};
+use crate::learn::symbolic::SymbolicRegressor;
 use crate::spec::Domain;
 
 /// More probes than this improve a fit too little to be worth their time. Every probe is still checked.
@@ -46,10 +47,7 @@ pub(in crate::learn) fn groups(data: &Data) -> Vec<Group> {
         for targets in targets.chunk_by(|a, b| data.order(*a) == data.order(*b)) {
             let regressor: Box<dyn Regressor> = match &flow.domain {
                 Domain::Linear(terms) => Box::new(Linear::new(data.variables(), terms.clone())),
-                Domain::Symbolic(domain) => {
-                    let terms = domain.variables.iter().map(|&id| Expr::Var(id));
-                    Box::new(Linear::new(data.variables(), std::iter::once(Expr::Const(1.0)).chain(terms).collect()))
-                }
+                Domain::Symbolic(domain) => Box::new(SymbolicRegressor::new(domain)),
             };
             groups.push(Group { targets: targets.to_vec(), regressor });
         }

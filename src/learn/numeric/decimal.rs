@@ -34,6 +34,21 @@ pub(in crate::learn) fn snapped(x: f64, error: f64) -> f64 {
     if place >= SURPRISE * error { short } else { x }
 }
 
+/// Turns 1.99999999 into 2: snaps each value within its margin, as far as the result still `fits`.
+pub(in crate::learn) fn shorten(values: &mut [f64], margins: &[f64], fits: impl Fn(&[f64]) -> bool) {
+    let all: Vec<f64> =
+        values.iter().zip(margins).map(|(&x, &margin)| if x == 0.0 { x } else { snapped(x, margin) }).collect();
+    if fits(&all) {
+        return values.copy_from_slice(&all);
+    }
+    for (i, short) in all.into_iter().enumerate() {
+        let long = std::mem::replace(&mut values[i], short);
+        if long != short && !fits(values) {
+            values[i] = long;
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
