@@ -120,11 +120,14 @@ impl Edges<'_> {
                 self.jumped(None, before, after)?;
             }
         }
+        // A jump that no edge between these locations makes is more than a switch at the wrong time.
+        let resets = self.leaving(from).any(|edge| edge.to == to && !edge.reset.is_empty());
+        let is_switch = !self.same_mode(from, to) && (resets || self.jumped(None, before, after).is_none());
         let unguarded = || Cause::UnguardedSwitch { location: self.name(from), target: self.name(to) };
-        Some(wrong_reset.unwrap_or_else(|| if self.same_mode(from, to) { Cause::Unexplained } else { unguarded() }))
+        Some(wrong_reset.unwrap_or_else(|| if is_switch { unguarded() } else { Cause::Unexplained }))
     }
 
-    /// A state, or a variable that the edge resets, that is not where it should be after the edge.
+    /// A state or derivative that is not where it should be after the edge.
     fn jumped(&self, edge: Option<&Edge>, before: Side, after: Side) -> Option<VarId> {
         let is_off = |id: &VarId| {
             let reset = edge.and_then(|edge| edge.reset.iter().find(|equation| equation.target == *id));
@@ -133,8 +136,7 @@ impl Edges<'_> {
             let slack = self.uncertainty(expected, before)
                 + self.uncertainty(&kept, after)
                 + STRAY * reset.map_or(0.0, |equation| equation.deviation);
-            (reset.is_some() || self.0.variables[*id].column.is_some())
-                && (expected.eval(&before.state.values) - after.state.values[id.0]).abs() > slack
+            (expected.eval(&before.state.values) - after.state.values[id.0]).abs() > slack
         };
         self.0.variables.memory().into_iter().find(is_off)
     }

@@ -101,7 +101,7 @@ fn plot(
             .bold_line_style(BLACK.mix(0.07))
             .label_style(("sans-serif", 28))
             .x_labels(size.0 as usize / 170)
-            .y_labels(size.1 as usize / 60)
+            .y_labels(size.1 as usize / 42)
             .x_label_formatter(&x_tick)
             .y_label_formatter(&y_tick)
             .y_desc(label)
