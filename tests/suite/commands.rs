@@ -185,3 +185,62 @@ fn check_tells_of_a_deviation_while_the_stream_is_open_and_exits_with_1() {
     assert_eq!(next()["deviations"][0]["cause"], "unexplained");
     assert_eq!(child.wait().unwrap().code(), Some(1));
 }
+
+/// Three runs of the heater in one file, the second of which begins beyond the rows that the head is found from.
+fn many_runs() -> String {
+    let system = systems::sampled();
+    let text = csv(&system.automaton, &system.truth);
+    let runs = ["a", "b", "c"].map(|id| text.lines().skip(1).map(|line| format!("{id},{line}\n")).collect::<String>());
+    format!("trial,t,x\n{}", runs.concat())
+}
+
+#[test]
+fn segments_count_the_rows_of_a_file_of_many_runs() {
+    let folder = Folder::new();
+    folder.write("a,b.csv", many_runs());
+    folder.output("learn a,b.csv -o model.json --segments segments.csv");
+    let segments = folder.read("segments.csv");
+    assert!(segments.starts_with("trace,first_row,last_row,mode,location,run\n\"a,b.csv\",0,"), "{segments}");
+    let last = segments.lines().last().unwrap();
+    assert!(segments.contains("\"a,b.csv\",300,") && last.contains(",899,") && last.ends_with(",c"), "{segments}");
+    assert!(folder.output("init a,b.csv").contains("runs by \"trial\"\n"));
+}
+
+#[test]
+fn learn_and_report_give_the_same_bytes_from_a_pipe_and_at_any_thread_count() {
+    let folder = Folder::of(&systems::sampled());
+    let piped = |arguments: &str, threads: &str| {
+        let stdin = fs::File::open(folder.path().join("trace.csv")).unwrap();
+        finish(folder.command(arguments).stdin(stdin).env("RAYON_NUM_THREADS", threads))
+    };
+    let (one, many) = (piped("learn -", "1"), piped("learn trace.csv --json", "5"));
+    assert_eq!(Automaton::from_json(&one.stdout, "stdout").unwrap().modes.len(), 2);
+    assert_eq!(one.stdout, many.stdout);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&many.stderr).unwrap()["rows"], 300);
+    let report = |threads| piped("report model.json - scenario.csv", threads).stdout;
+    assert!(report("1").contains("</html>") && report("1") == report("5"));
+}
+
+#[test]
+fn no_result_is_written_if_one_cannot_be() {
+    let folder = Folder::of(&systems::sampled());
+    let before = folder.read("model.json");
+    assert!(folder.error("learn trace.csv -o model.json --segments model.json").contains("two outputs"));
+    if Path::new("/dev/full").exists() {
+        assert!(folder.error("learn trace.csv -o model.json --segments /dev/full").contains("No space left"));
+    }
+    assert_eq!((folder.read("model.json"), fs::read_dir(folder.path()).unwrap().count()), (before, 3));
+}
+
+#[test]
+fn init_tells_states_from_inputs_and_takes_the_line_that_settles_a_file() {
+    let folder = Folder::new();
+    let rows = (0..40).map(|k| format!("{k}\t{0},250\t{0},250\t{1}\t7\t{2}\n", k + 1, k / 20 == 0, k * k));
+    folder.write("log.tsv", format!("time\tHöhe (m)\tcopy\tvalve\tgain\tu1\n{}", rows.collect::<String>()));
+    assert!(folder.error("init log.tsv").ends_with("to the spec\nGive `init` such a line with --line.\n"));
+    let spec = finish(folder.command("init log.tsv --line").arg("decimal comma")).stdout;
+    let statements: Vec<_> = spec.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let expected = ["decimal comma", "time time", "state Höhe = \"Höhe (m)\"", "input valve held", "input u1"];
+    assert_eq!(statements[..5], expected);
+    assert!(spec.contains("# state copy  # the same as Höhe\n") && spec.contains("# input gain  # never changes\n"));
+}

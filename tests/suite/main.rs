@@ -7,6 +7,7 @@ mod code_tools;
 mod commands;
 mod generated;
 mod interchange;
+mod manual;
 mod modelica;
 #[cfg(feature = "tool-tests")]
 mod modelica_tools;
