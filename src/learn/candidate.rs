@@ -2,19 +2,24 @@
 
 use rayon::prelude::*;
 
-use super::guards::{self, Structure};
-use super::modes::{Flow, Labelling, Problem};
+use super::guards::{self, Structure, Taste};
+use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
 use super::polish;
 use super::prepare::TOLERANCE_IN_SIGMAS;
 use super::runs::{Outset, Runs};
-use super::switches::{Segmentation, noise_levels};
+use super::switches::{Segmentation, noise_levels, over_noise};
 use crate::automaton::{Accuracy, Bounds, Location, Mode, Parts, Start, Timing, Variables};
 use crate::{Automaton, Result};
 
-/// A free run within this share of each signal's range is as good as exact data allows.
-const EXACT_RUN: f64 = 1e-5;
+/// Errors grow along a free run, so one within this many times the noise is as good as exact data allows.
+const EXACT_RUN: f64 = 10.0;
+/// An exact model is nearly right already, so only this many of the longest horizons are fitted.
+const EXACT_HORIZONS: usize = 2;
+/// A later and less plain automaton must leave no more than this share of the error.
+const CLEAR_GAIN: f64 = 0.9;
 
+#[derive(Clone)]
 pub(super) struct Candidate {
     pub automaton: Automaton,
     pub found: Segmentation,
@@ -32,40 +37,46 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// Builds an automaton for each timing that the switches allow, and keeps the one that runs best.
-    pub fn new(labelling: &Labelling, horizons: &[usize]) -> Result<Option<Self>> {
-        let (problem, found) = (labelling.problem, Segmentation::new(labelling));
+    pub fn new(problem: &Problem, found: &Segmentation, horizons: &[usize]) -> Result<Option<Self>> {
         let mut best: Option<Self> = None;
-        for timing in found.timings(problem).into_iter().filter(|_| !found.visits.is_empty()) {
+        let tastes: &[Taste] = if problem.is_exact() { &[Taste::KEEN] } else { &[Taste::PLAIN, Taste::KEEN] };
+        'search: for timing in found.timings(problem).into_iter().filter(|_| !found.visits.is_empty()) {
             let found = if timing == Timing::Sampled { found.on_rows(problem) } else { found.clone() };
-            let candidate = Self::with_timing(problem, found, timing, horizons)?;
-            best = super::numeric::least_by(best.into_iter().chain([candidate]), |candidate| candidate.error);
-            if best.as_ref().is_some_and(|best| problem.is_exact() && best.error <= EXACT_RUN / super::switches::EXACT)
-            {
-                break;
+            let mut last: Option<Structure> = None;
+            for &taste in tastes {
+                let structure = guards::learn(problem, &found, timing, taste);
+                if last.replace(structure.clone()).is_some_and(|last| last.has_shape_of(&structure)) {
+                    continue;
+                }
+                let candidate = Self::with(problem, found.clone(), structure, timing, horizons)?;
+                let done = candidate.at_noise || (problem.is_exact() && candidate.error <= EXACT_RUN);
+                best = best.filter(|best| !done && best.error * CLEAR_GAIN <= candidate.error).or(Some(candidate));
+                if done {
+                    break 'search;
+                }
             }
+        }
+        // Where every switch is explained and exact runs still drift, a constant is slightly off.
+        let drifts =
+            |best: &&Self| problem.is_exact() && best.error > EXACT_RUN && best.structure.unexplained.is_empty();
+        if let Some(mut polished) = best.as_ref().filter(drifts).cloned() {
+            polished.error = polished.polish(problem, &horizons[horizons.len().saturating_sub(EXACT_HORIZONS)..])?;
+            // The long decimals that a fit leaves are worth only a clear gain.
+            best = best.filter(|best| best.error <= 2.0 * polished.error).or(Some(polished));
         }
         Ok(best)
     }
 
-    fn with_timing(problem: &Problem, found: Segmentation, timing: Timing, horizons: &[usize]) -> Result<Self> {
-        let structure = guards::learn(problem, &found, timing);
+    fn with(
+        problem: &Problem,
+        found: Segmentation,
+        structure: Structure,
+        timing: Timing,
+        horizons: &[usize],
+    ) -> Result<Self> {
         let automaton = Automaton::new(assemble(problem, &found, &structure, timing))?;
         let noise = noise_levels(problem);
-        let rows = |mode: usize| {
-            found
-                .visits
-                .iter()
-                .filter(|visit| visit.mode == mode)
-                .map(|visit| visit.rows.clone().count())
-                .sum::<usize>() as f64
-        };
-        let ratio = |scales: &[f64]| {
-            super::numeric::mean(scales.iter().zip(&noise).map(|(scale, noise)| (scale / noise).powi(2)))
-        };
-        let total: f64 = (0..found.flows.len()).map(rows).sum();
-        let flow_error =
-            (found.scales.iter().enumerate().map(|(mode, scales)| rows(mode) * ratio(scales)).sum::<f64>() / total)
-                .sqrt();
+        let flow_error = found.error(problem);
         let mut candidate = Self {
             automaton,
             found,
@@ -77,17 +88,23 @@ impl Candidate {
             fitted: Vec::new(),
         };
         if problem.is_exact() {
-            let errors = candidate.free_run(problem, &noise)?;
-            candidate.error = errors.map_or(f64::INFINITY, |errors| ratio(&errors).sqrt());
+            candidate.error = candidate.free_run(problem, &noise)?;
         } else {
-            polish::polish(problem, &mut candidate, &noise, horizons)?;
-            candidate.free_run(problem, &noise)?;
+            candidate.polish(problem, horizons)?;
         }
         Ok(candidate)
     }
 
+    fn polish(&mut self, problem: &Problem, horizons: &[usize]) -> Result<f64> {
+        let noise = noise_levels(problem);
+        polish::polish(problem, self, &noise, horizons)?;
+        self.free_run(problem, &noise)
+    }
+
     /// Runs the automaton free over each trace, and records each signal's root mean square error in it.
-    fn free_run(&mut self, problem: &Problem, noise: &[f64]) -> Result<Option<Vec<f64>>> {
+    ///
+    /// Returns those errors as one multiple of the noise.
+    fn free_run(&mut self, problem: &Problem, noise: &[f64]) -> Result<f64> {
         let runs = Runs::new(problem, &self.found, &self.structure);
         let firsts = self
             .found
@@ -120,7 +137,7 @@ impl Candidate {
             .enumerate()
             .for_each(|(i, accuracy)| accuracy.free_run = errors.as_ref().map(|errors| errors[i]));
         self.automaton = Automaton::new(parts)?;
-        Ok(errors)
+        Ok(errors.map_or(f64::INFINITY, |errors| over_noise(&errors, noise).sqrt()))
     }
 }
 
@@ -164,7 +181,7 @@ fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timi
         data.variables()
             .memory()
             .iter()
-            .zip(first.guess(problem, &data.variables().memory(), row))
+            .zip(found.guess(problem, first, &data.variables().memory(), row))
             .for_each(|(id, value)| values[id.0] = value);
     }
     Parts {
@@ -204,7 +221,7 @@ fn seen(problem: &Problem, found: &Segmentation, structure: &Structure, location
                     (0.0, trace.time()[*visit.rows.end()] - trace.time()[*visit.rows.start()] + problem.data.period)
                 }
                 Some(rows) => extremes(rows.iter().copied()),
-                None => extremes(problem.grid.values[id.0][visit.samples.clone()].iter().copied()),
+                None => extremes(found.values(problem)[id.0][visit.samples.clone()].iter().copied()),
             }
         };
         let (low, high) = extremes(visits().map(of_visit).flat_map(<[f64; 2]>::from).filter(|x| x.is_finite()));

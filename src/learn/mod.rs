@@ -7,6 +7,7 @@ mod guards;
 mod linear;
 mod modes;
 mod numeric;
+mod orders;
 mod parameters;
 mod polish;
 mod prepare;
@@ -64,7 +65,8 @@ pub fn learn(spec: &Spec, traces: &[Trace], progress: &(dyn Fn(&str) + Sync)) ->
     });
     progress("estimating noise");
     let mut data = Data::new(spec, &order.iter().map(|&i| &traces[i]).collect::<Vec<_>>());
-    let (best, sizes) = search::search(&mut data, progress)?;
+    let search = if spec.find_orders { orders::search } else { search::search };
+    let search::Choice { best, sizes } = search(&mut data, progress)?;
     let findings = Findings::new(spec, &data, &best, sizes, &|trace| &traces[order[trace]]);
     let visits = best.found.visits.iter().zip(&best.structure.locations);
     let segment = |(visit, &location): (&switches::Visit, _)| Segment {

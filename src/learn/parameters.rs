@@ -7,7 +7,7 @@ use super::regressor::Formula;
 use crate::expr::{Expr, VarId};
 
 /// A finite difference moves an unknown by this share of its natural size: far above rounding, far below curvature.
-pub(super) const NUDGE: f64 = 1e-6;
+pub(super) const NUDGE: f64 = 1e-5;
 /// Enough samples for the rough size of a term.
 const SIZE_SAMPLES: usize = 64;
 /// With more terms than this in a flow, those left out stay out: trying them would take most of the time.

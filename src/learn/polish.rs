@@ -24,9 +24,11 @@ const STEPS: usize = 12;
 /// The rounds in which terms may come and go.
 const SELECTIONS: usize = 3;
 /// The most rows that are fitted. Beyond them the standard errors are small enough for any use.
-const MOST_ROWS: usize = 50_000;
+const MOST_ROWS: usize = 30_000;
+/// Exact rows pin the constants down with far fewer.
+const MOST_EXACT_ROWS: usize = 5000;
 /// Solver error that is far below any noise, and still far below a finite difference's effect.
-const SOLVER_TOLERANCE: f64 = 1e-8;
+const SOLVER_TOLERANCE: f64 = 1e-7;
 /// A normal distribution's standard deviation over its mean absolute value.
 const SIGMA_PER_MEAN: f64 = 1.2533;
 /// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
@@ -36,7 +38,7 @@ const WHITE: f64 = 2.5;
 /// Runs that err by this share of a signal's range have lost the trace, and say nothing about parameters.
 const LOST: f64 = 0.12;
 /// A nudge that changes a sample by this share of its range has changed which edges are taken before it.
-const LEAP: f64 = 5e-3;
+const LEAP: f64 = 2e-2;
 /// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
 const MOST_TRIED_RESETS: usize = 2;
 
@@ -46,8 +48,8 @@ struct Tunable<'a> {
     base: &'a Automaton,
     parameters: Parameters<'a>,
     flows: Vec<Vec<(VarId, Template)>>,
-    /// For each edge, the change that it makes to each variable.
-    changes: Vec<Vec<(VarId, Template)>>,
+    /// For each edge, the new value of each variable that it resets. For one that it may reset, the change.
+    resets: Vec<Vec<(VarId, Template, bool)>>,
     surfaces: Vec<Surface>,
 }
 
@@ -70,21 +72,24 @@ impl<'a> Tunable<'a> {
         let (base, mut parameters) = (&candidate.automaton, Parameters::new(problem));
         let flows = candidate.found.flows.iter().map(|flow| parameters.flow(flow)).collect();
         let memory = base.variables.memory();
-        let mut changes = Vec::new();
+        let mut resets = Vec::new();
         for edge in &base.edges {
-            let change = |&id: &VarId| {
+            let mut reset = |id: VarId| {
                 let given = edge.reset.iter().find(|equation| equation.target == id);
-                let terms = given.map(|equation| (equation.value.clone() - Expr::Var(id)).simplified().terms());
-                // A small jump hides in the noise of each switch, and above all that of a derivative.
+                let formula = Formula {
+                    terms: given.map(|equation| equation.value.terms()).unwrap_or_default(),
+                    errors: Vec::new(),
+                };
+                // A small jump of a derivative hides in the noise of each single switch.
                 let hidden = base.variables[id].column.is_none()
                     && memory.len() <= MOST_TRIED_RESETS
                     && base.timing != Timing::Discrete;
-                let offered =
-                    if given.is_some() || hidden { vec![Expr::Const(1.0), Expr::Var(id)] } else { Vec::new() };
-                let formula = Formula { terms: terms.unwrap_or_default(), errors: Vec::new() };
-                (!offered.is_empty()).then(|| (id, parameters.sum(id, &formula, &offered, problem.grid.sizes[id.0])))
+                let size = problem.grid.sizes[id.0];
+                (given.is_some() || hidden).then(|| {
+                    (id, parameters.sum(id, &formula, &[Expr::Const(1.0), Expr::Var(id)], size), given.is_none())
+                })
             };
-            changes.push(memory.iter().filter_map(change).collect());
+            resets.push(memory.iter().filter_map(|&id| reset(id)).collect());
         }
         let mut surfaces: Vec<Surface> = Vec::new();
         // With guards checked only at rows, a run does not depend smoothly on them.
@@ -115,7 +120,7 @@ impl<'a> Tunable<'a> {
                 threshold: parameters.add(inequality.threshold, whole, None),
             });
         }
-        Self { problem, base, parameters, flows, changes, surfaces }
+        Self { problem, base, parameters, flows, resets, surfaces }
     }
 
     /// The automaton at `values`. `errors` is empty, or has an entry for each parameter.
@@ -124,20 +129,21 @@ impl<'a> Tunable<'a> {
         for (index, templates) in self.flows.iter().enumerate() {
             parts.modes[index] = mode(self.problem, index, &self.parameters.rebuilt(templates, values, errors));
         }
-        for (edge, changes) in parts.edges.iter_mut().zip(&self.changes) {
-            let assignment = |(id, template): &(VarId, Template)| {
-                let mut formula = Some(self.parameters.formula(template, values, errors))
-                    .filter(|change| !change.terms.is_empty())?;
+        for (edge, resets) in parts.edges.iter_mut().zip(&self.resets) {
+            let assignment = |(id, template, is_change): &(VarId, Template, bool)| {
+                let mut formula = self.parameters.formula(template, values, errors);
                 match formula.terms.iter_mut().find(|(_, term)| *term == Expr::Var(*id)) {
+                    _ if !is_change => {}
                     Some((coefficient, _)) => *coefficient += 1.0,
                     None => {
                         formula.errors.extend(errors.first().map(|_| 0.0));
                         formula.terms.push((1.0, Expr::Var(*id)));
                     }
                 }
-                Some(formula.equation(*id))
+                formula.equation(*id)
             };
-            edge.reset = changes.iter().filter_map(assignment).collect();
+            edge.reset =
+                resets.iter().map(assignment).filter(|equation| equation.value != Expr::Var(equation.target)).collect();
             for inequality in edge.guard.0.iter_mut().flatten() {
                 let Some(surface) = self.surfaces.iter().find(|surface| surface.carries(inequality)) else { continue };
                 let terms = inequality.value.terms().into_iter().zip(&surface.weights);
@@ -145,7 +151,10 @@ impl<'a> Tunable<'a> {
                     Expr::weighted_sum(terms.map(|((old, term), weight)| (weight.map_or(old, |i| values[i]), term)));
                 inequality.threshold = values[surface.threshold];
                 // A side condition that no run crosses keeps the error of its bounds.
-                let fitted = errors.get(surface.threshold).copied().filter(|error| error.is_finite() && *error > 0.0);
+                let fitted = errors
+                    .get(surface.threshold)
+                    .copied()
+                    .filter(|error| *error > 0.0 && NUDGE * error < self.parameters.steps[surface.threshold]);
                 inequality.standard_error = fitted.or(inequality.standard_error);
             }
         }
@@ -185,7 +194,9 @@ impl Pieces for Shots<'_> {
             let mut values = Vec::with_capacity(samples);
             if let Some((automaton, _)) = automaton {
                 let mut simulator = Simulator::new(automaton);
-                simulator.set_tolerance(SOLVER_TOLERANCE);
+                if !problem.is_exact() {
+                    simulator.set_tolerance(SOLVER_TOLERANCE);
+                }
                 self.runs.run(&mut simulator, outset, start, *last, |_, state| {
                     values.extend(signals.iter().map(|id| state.values[id.0]))
                 });
@@ -195,11 +206,14 @@ impl Pieces for Shots<'_> {
         };
         let base = simulated(model.first(), start);
         let mut entries = Vec::new();
-        // A nudge that moves a jump past a row changes that sample by far more than any slope would.
-        let leaps: Vec<f64> = signals.iter().map(|id| LEAP * problem.grid.sizes[id.0]).collect();
+        let sizes: Vec<f64> = signals.iter().map(|id| problem.grid.sizes[id.0]).collect();
         let mut slope = |moved: Vec<f64>, step: f64| {
-            let changes = moved.iter().zip(&base).map(|(moved, base)| moved - base).zip(leaps.iter().cycle());
-            entries.extend(changes.map(|(change, leap)| if change.abs() < *leap { change / step } else { 0.0 }));
+            let changes = moved.iter().zip(&base).map(|(moved, base)| moved - base).zip(sizes.iter().cycle());
+            // The solver's own error is no slope, and nor is a jump that the nudge has moved past a row.
+            let matters = changes.clone().any(|(change, size)| change.abs() > SOLVER_TOLERANCE * size);
+            entries.extend(
+                changes.map(|(change, size)| if matters && change.abs() < LEAP * size { change / step } else { 0.0 }),
+            );
         };
         for i in (0..start.len()).filter(|_| slopes) {
             let size = self
@@ -254,7 +268,8 @@ impl<'a> Shots<'a> {
             };
         }
         let rows: usize = pieces.iter().map(|(outset, last)| last - outset.row + 1).sum();
-        let kept = spread(pieces.len(), (pieces.len() * MOST_ROWS).div_ceil(rows));
+        let most = if runs.problem.is_exact() { MOST_EXACT_ROWS } else { MOST_ROWS };
+        let kept = spread(pieces.len(), (pieces.len() * most).div_ceil(rows));
         Self { tunable, runs, pieces: kept.map(|i| pieces[i].clone()).collect() }
     }
 
@@ -302,7 +317,7 @@ impl Outcome {
 /// The horizons in rows, up to the longest trace. All candidates share them, so that their errors compare.
 pub(super) fn horizons(longest: usize, stride: usize) -> Vec<usize> {
     /// The shortest horizon spans this many samples of the grid, enough to pin down a start.
-    const LEAST_SAMPLES: usize = 16;
+    const LEAST_SAMPLES: usize = 12;
     let all = std::iter::successors(Some(longest.min(MOST_ROWS)), |rows| {
         Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES * stride)
     });
@@ -318,7 +333,13 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
     let parameters = &tunable.parameters;
     let mut kept: Option<(Shots, Estimate, Outcome)> = None;
     let (mut errors, mut at_noise) = (Vec::new(), true);
-    for &horizon in horizons {
+    for (level, &horizon) in horizons.iter().enumerate() {
+        // A model that leaves only noise is good enough to start the longest runs from.
+        let is_end = level == 0 || level + 1 == horizons.len();
+        if !is_end && at_noise {
+            errors.push(errors[level - 1]);
+            continue;
+        }
         let shots = Shots::new(&tunable, &runs, horizon, true);
         let fit = Fit { pieces: &shots, noise };
         let values = kept.as_ref().map_or(&parameters.values, |(_, estimate, _)| &estimate.parameters);
@@ -327,7 +348,9 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
         let active = parameters.active(&estimate.parameters);
         fit.descend(&mut estimate, &[], 2);
         fit.descend(&mut estimate, &active, STEPS);
-        (0..SELECTIONS).all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS));
+        (0..SELECTIONS)
+            .filter(|_| is_end && !problem.is_exact())
+            .all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS));
         let outcome = Outcome::of(&shots, &estimate, noise);
         dbgl!(
             "      horizon {horizon} pieces {} error {:.3} redundancy {:.1} params {}",

@@ -41,7 +41,7 @@ impl<'a> Runs<'a> {
         let has_past = |row: &usize| self.problem.live[self.problem.grid.sample(visit.trace, *row)];
         let row = if data.is_discrete() { (row..=*visit.rows.end()).find(has_past).unwrap_or(row) } else { row };
         let anchor = &visit.anchors[0];
-        let mut start = visit.guess(self.problem, &self.memory, row);
+        let mut start = self.found.guess(self.problem, visit, &self.memory, row);
         if !anchor.memory.is_empty() && row.abs_diff(anchor.row) <= (data.depth() + 1) * self.problem.grid.stride {
             let dynamics = Dynamics::of(self.problem, &self.found.flows[visit.mode]);
             let mut stepper = Stepper::new(&dynamics, trace, 1);

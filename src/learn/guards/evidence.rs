@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
+use super::Taste;
 use crate::automaton::{Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::learn::modes::Problem;
@@ -55,6 +56,7 @@ pub(super) struct Evidence<'a> {
     pub problem: &'a Problem<'a>,
     pub found: &'a Segmentation,
     pub timing: Timing,
+    pub taste: Taste,
     pub terms: Vec<Expr>,
     /// The range of each term.
     pub sizes: Vec<f64>,
@@ -85,11 +87,12 @@ fn terms(problem: &Problem) -> Vec<Expr> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(problem: &'a Problem<'a>, found: &'a Segmentation, timing: Timing) -> Self {
+    pub fn new(problem: &'a Problem<'a>, found: &'a Segmentation, timing: Timing, taste: Taste) -> Self {
         let mut evidence = Self {
             problem,
             found,
             timing,
+            taste,
             terms: terms(problem),
             sizes: Vec::new(),
             dynamics: found.flows.iter().map(|flow| Dynamics::of(problem, flow)).collect(),
@@ -157,24 +160,28 @@ impl<'a> Evidence<'a> {
         state
     }
 
+    /// The state at a sample of the grid within a visit.
+    fn sampled(&self, visit: usize, sample: usize) -> Vec<f64> {
+        let mut state: Vec<f64> = self.found.values(self.problem).iter().map(|column| column[sample]).collect();
+        state[Variables::DWELL.0] = state[Variables::TIME.0] - self.entered(visit);
+        state
+    }
+
     fn stay(&self, visit: usize) -> Stay {
         let (own, grid) = (&self.found.visits[visit], self.problem.grid);
-        // A mean of rows, and a derivative taken from means, blurs into the neighbouring visit.
-        let inset = if grid.stride > 1 { self.problem.data.depth() } else { 0 };
-        let inner = own.samples.start + inset..own.samples.end.saturating_sub(inset);
+        // A switch that was located later may have moved past the visit's first and last samples.
+        let within = |sample: &usize| own.rows.contains(&grid.row(own.trace, *sample));
+        let inner =
+            own.samples.clone().find(within).unwrap_or(0)..own.samples.clone().rfind(within).map_or(0, |last| last + 1);
         let mut samples: Vec<usize> = spread(inner.len(), POINTS_A_VISIT).map(|i| inner.start + i).collect();
-        for (column, sign) in grid.values.iter().flat_map(|column| [(column, 1.0), (column, -1.0)]) {
+        for (column, sign) in self.found.values(self.problem).iter().flat_map(|column| [(column, 1.0), (column, -1.0)])
+        {
             samples.extend(least_by(inner.clone(), |&sample| sign * column[sample]));
         }
         samples.sort_unstable();
         samples.dedup();
-        let state = |sample: usize| {
-            let mut state = grid.state(sample);
-            state[Variables::DWELL.0] = grid.time()[sample] - self.entered(visit);
-            state
-        };
         let (mut times, mut points): (Vec<f64>, Vec<Point>) =
-            samples.iter().map(|&i| (grid.time()[i], self.point(&state(i)))).unzip();
+            samples.iter().map(|&i| (grid.time()[i], self.point(&self.sampled(visit, i)))).unzip();
         // A self-loop's reset may leave the state right on its guard. One step back, the flow came from beyond it.
         let looped = self.entry(visit).filter(|_| self.found.visits[visit - 1].mode == own.mode);
         if let Some((entry, &next)) = looped.zip(samples.first()).filter(|_| self.timing != Timing::Continuous) {
@@ -219,7 +226,7 @@ impl<'a> Evidence<'a> {
         let start = start.max(self.entered(visit).min(exit.earliest));
         let past = self.state(visit, exit, 0, end);
         let before = match self.timing {
-            Timing::Discrete => self.stays[visit].points.last().cloned().unwrap_or_else(|| self.point(&past)),
+            Timing::Discrete => self.point(&self.sampled(visit, own.samples.end - 1)),
             _ => self.point(&self.state(visit, exit, 0, start)),
         };
         let mut arrival = past.clone();

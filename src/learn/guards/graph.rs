@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::evidence::{Bracket, Evidence};
 use super::plane::Half;
-use super::search::{self, Clause, Demands, MISS, holds};
+use super::search::{self, Clause, Demands, MISS, SHARED, holds};
 use crate::learn::numeric::least_by;
 
 /// The price of a further location, in nats: less than a side condition, which is the other way to tell visits apart.
@@ -25,6 +25,8 @@ pub(super) struct Link {
     /// Whether the state jumps at most of them.
     jumps: bool,
     price: f64,
+    /// The part of the price that is for wide brackets.
+    widening: f64,
 }
 
 #[derive(Clone)]
@@ -54,7 +56,32 @@ impl<'a> Graph<'a> {
         while let Some(split) = graph.split() {
             graph = split;
         }
+        (0..graph.links.len()).for_each(|link| graph.share_border(link));
         graph
+    }
+
+    /// Gives a link and the one back a common border, if that is simpler than their own guards.
+    ///
+    /// Each direction alone may cross a curved border at too few places to show its shape.
+    fn share_border(&mut self, there: usize) {
+        let own = &self.links[there];
+        let Some(back) = self.links[..there].iter().position(|back| (back.from, back.to) == (own.to, own.from)) else {
+            return;
+        };
+        let pair = [own, &self.links[back]];
+        if pair.iter().all(|link| link.clauses.iter().flatten().map(|half| half.direction.0.len()).sum::<usize>() == 1)
+        {
+            return;
+        }
+        let (visits, level) = (pair.map(|link| self.visits(link.from)), pair[0].level.max(pair[1].level));
+        let sides = [0, 1].map(|i| (visits[i].as_slice(), pair[i].demands.exits.as_slice()));
+        let bound = pair[0].price + pair[1].price - pair[0].widening - pair[1].widening - SHARED;
+        if let Some((half, price)) = search::border(self.evidence, sides, level, bound) {
+            for (link, half, price) in [(back, half.flipped(), SHARED), (there, half, price)] {
+                let link = &mut self.links[link];
+                (link.clauses, link.level, link.price) = (vec![vec![half]], level, price + link.widening);
+            }
+        }
     }
 
     pub fn visits(&self, location: usize) -> Vec<usize> {
@@ -98,7 +125,16 @@ impl<'a> Graph<'a> {
     pub fn link(&self, from: usize, to: usize, demands: Demands, barred: &[&[f64]]) -> Link {
         let found = search::guard(self.evidence, &self.visits(from), &demands, barred, &self.known());
         let jumps = 2 * demands.exits.iter().filter(|&&visit| self.jumps(visit)).count() > demands.exits.len();
-        Link { from, to, clauses: found.clauses, level: found.level, demands, jumps, price: found.price }
+        Link {
+            from,
+            to,
+            clauses: found.clauses,
+            level: found.level,
+            demands,
+            jumps,
+            price: found.price,
+            widening: found.widening,
+        }
     }
 
     fn jumps(&self, visit: usize) -> bool {

@@ -11,6 +11,7 @@ mod surfaces;
 use self::evidence::Evidence;
 use self::graph::{Graph, Witness};
 use self::reset::Jump;
+pub(super) use self::search::Taste;
 use self::surfaces::Placed;
 use super::modes::Problem;
 use super::numeric::decimal::snapped;
@@ -32,8 +33,20 @@ pub(super) struct Structure {
     pub unexplained: Vec<usize>,
 }
 
-pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing) -> Structure {
-    let evidence = Evidence::new(problem, found, timing);
+impl Structure {
+    /// Whether the two differ only in their numbers.
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        let shape = |edge: &Edge| {
+            (edge.from, edge.to, edge.guard.0.iter().map(Vec::len).collect::<Vec<_>>(), edge.guard.variables())
+        };
+        self.modes == other.modes
+            && self.edges.len() == other.edges.len()
+            && self.edges.iter().all(|edge| other.edges.iter().any(|own| shape(own) == shape(edge)))
+    }
+}
+
+pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing, taste: Taste) -> Structure {
+    let evidence = Evidence::new(problem, found, timing, taste);
     let mut graph = Graph::new(&evidence);
     let witnesses = graph.witnesses();
     chains::settle(&mut graph, &witnesses);

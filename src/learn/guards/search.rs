@@ -18,14 +18,9 @@ const WEIGHT: f64 = 5.0;
 /// Each clause but the first. It makes a staircase dearer than a tilted plane.
 const CLAUSE: f64 = 3.0;
 /// Naming an inequality or a direction that another edge has.
-const SHARED: f64 = 3.0;
-/// On a limit cycle a clock fits as well as the state that really switches, so clocks cost a little more.
-const DWELL: f64 = 1.0;
-const TIME: f64 = 1.5;
+pub(super) const SHARED: f64 = 3.0;
 /// A switch that the guard misses, or a visit that it would cut short. It exceeds the price of one simple inequality.
 pub(super) const MISS: f64 = 15.0;
-/// Wider brackets explain less of each switch. Only this many count, as the switches of a cycle repeat each other.
-const COUNTED_SWITCHES: usize = 20;
 /// Breaks ties towards narrow brackets and wide margins, and decides nothing else.
 const TIE: f64 = 0.01;
 /// The most terms in one inequality: a conic in two variables has five.
@@ -39,6 +34,25 @@ const FINALISTS: usize = 3;
 /// A guard must explain this share of its switches, and fire wrongly in no more than the rest of that many visits.
 const EXPLAINED_SHARE: f64 = 0.6;
 
+/// How readily the search pays for a closer fit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(in crate::learn) struct Taste {
+    /// Wider brackets explain less of each switch. Only this many count, as the switches of a cycle repeat each other.
+    counted: usize,
+    /// On a limit cycle a clock fits as well as the state that really switches, so it costs this much more.
+    clock: f64,
+    /// The factor on the price of all but a clause's first term.
+    frills: f64,
+}
+
+impl Taste {
+    /// For brackets that can be trusted.
+    pub const KEEN: Self = Self { counted: 20, clock: 1.0, frills: 1.0 };
+    /// For brackets from noisy rows. The errors in a switch's time and state go together, so that a clock or a further
+    /// term seems to fit more closely than the true guard.
+    pub const PLAIN: Self = Self { counted: 2, clock: 6.0, frills: 4.0 };
+}
+
 pub(super) type Clause = Vec<Half>;
 
 pub(super) fn holds(clause: &[Half], point: &[f64]) -> bool {
@@ -51,6 +65,8 @@ pub(super) struct Found {
     pub clauses: Vec<Clause>,
     pub level: usize,
     pub price: f64,
+    /// The part of the price that is for wide brackets.
+    pub widening: f64,
 }
 
 /// The switches that an edge must explain.
@@ -79,16 +95,17 @@ pub(super) fn guard(
         Some(Bracket { before: vec![f64::NAN; own.past.len()], past: own.arrival.clone(), ..own.clone() })
     };
     let relays: Vec<Bracket> = demands.relays.iter().filter_map(relayed).collect();
-    let mut best = Found { clauses: Vec::new(), level: 0, price: MISS * (exits.len() + relays.len()) as f64 };
+    let mut best =
+        Found { clauses: Vec::new(), level: 0, price: MISS * (exits.len() + relays.len()) as f64, widening: 0.0 };
     let width = |level: usize| {
         let each = exits
             .iter()
             .filter_map(|&visit| evidence.bracket(visit, level))
             .map(|bracket| (bracket.end - bracket.start).ln());
-        mean(each) * exits.len().min(COUNTED_SWITCHES) as f64
+        mean(each) * exits.len().min(evidence.taste.counted) as f64
     };
     for level in 0..evidence.levels(evidence.found.visits[visits[0]].mode) {
-        if level > 0 && best.price <= INEQUALITY + TERM + DWELL + TIME {
+        if level > 0 && best.price <= INEQUALITY + TERM + TIE {
             break;
         }
         let widening = width(level) - width(0);
@@ -104,10 +121,44 @@ pub(super) fn guard(
         let search = Search { evidence, negatives, known };
         let (clauses, price) = search.clauses(switches.collect(), best.price - widening);
         if !clauses.is_empty() && price + widening < best.price {
-            best = Found { clauses, level, price: price + widening };
+            best = Found { clauses, level, price: price + widening, widening };
         }
     }
     best
+}
+
+/// One inequality that holds in location `b` and fails in location `a`, if one costs less than `bound`.
+///
+/// Each location has its visits, and those of them that led to the other.
+pub(super) fn border(
+    evidence: &Evidence,
+    [a, b]: [(&[usize], &[usize]); 2],
+    level: usize,
+    bound: f64,
+) -> Option<(Half, f64)> {
+    let side = |visits: &[usize], entries: &[usize]| -> Vec<&[f64]> {
+        let entered =
+            entries.iter().filter_map(|&visit| evidence.bracket(visit, level)).map(|bracket| bracket.past.as_slice());
+        evidence.negatives(visits, level).points.into_iter().chain(entered).collect()
+    };
+    let (below, above) = (side(a.0, b.1), side(b.0, a.1));
+    let search = Search { evidence, negatives: Negatives::default(), known: &[] };
+    let mut sets: Vec<Vec<usize>> = (0..evidence.terms.len()).map(|term| vec![term]).collect();
+    for _ in 0..MOST_TERMS {
+        sets.retain(|terms| INEQUALITY + search.term_price(terms) < bound);
+        let plane = |terms: &Vec<usize>| {
+            let direction = separating(terms, &evidence.sizes, &above, &below, 0)?;
+            let (low, high) =
+                (extremes(below.iter().map(|x| direction.of(x))).1, extremes(above.iter().map(|x| direction.of(x))).0);
+            let price = INEQUALITY + search.term_price(terms) - TIE * (high - low);
+            Some((Half { direction, threshold: 0.5 * (low + high) }, price))
+        };
+        if let Some(found) = least_by(sets.iter().filter_map(plane), |(_, price)| *price) {
+            return Some(found);
+        }
+        sets = search.extended(&sets);
+    }
+    None
 }
 
 struct Search<'a> {
@@ -136,7 +187,7 @@ impl Search<'_> {
             let Some(trial) = self.clause(&brackets, bound) else { break };
             let gain = MISS * (trial.covered.len() as f64 - self.cut_visits(&trial.firing) as f64)
                 - trial.price
-                - if clauses.is_empty() { 0.0 } else { CLAUSE };
+                - if clauses.is_empty() { 0.0 } else { CLAUSE + (self.evidence.taste.frills - 1.0) * trial.price };
             // One stray switch is no reason for a further clause.
             if gain <= 0.0 || (!clauses.is_empty() && trial.covered.len() < 2 && trial.price > SHARED) {
                 break;
@@ -166,12 +217,19 @@ impl Search<'_> {
     }
 
     fn term_price(&self, terms: &[usize]) -> f64 {
-        let clock = |term: usize, id, price: f64| if self.evidence.reads(term, id) { price } else { 0.0 };
-        terms
+        /// The time of the trace is a worse guess than the time in the location.
+        const TIME_OVER_DWELL: f64 = 1.2;
+        let (taste, reads) = (self.evidence.taste, |term: usize, id| f64::from(self.evidence.reads(term, id)));
+        let clocks: f64 = terms
             .iter()
-            .map(|&term| TERM + clock(term, Variables::DWELL, DWELL) + clock(term, Variables::TIME, TIME))
-            .sum::<f64>()
-            + WEIGHT * (terms.len() - 1) as f64
+            .map(|&term| reads(term, Variables::DWELL) + TIME_OVER_DWELL * reads(term, Variables::TIME))
+            .sum();
+        self.least_price(terms.len()) - INEQUALITY + taste.clock * clocks
+    }
+
+    /// The least price of an inequality with this many terms.
+    fn least_price(&self, terms: usize) -> f64 {
+        INEQUALITY + TERM + self.evidence.taste.frills * (TERM + WEIGHT) * (terms - 1) as f64
     }
 
     /// The best clause. Inequalities whose price alone reaches `bound` are not tried.
@@ -188,9 +246,7 @@ impl Search<'_> {
         let mut promising: Vec<Vec<usize>> = (0..count).map(|term| vec![term]).collect();
         for size in 2..=MOST_TERMS.min(count) {
             // A plane passes through as many switches as it has terms, so it needs about twice that.
-            if INEQUALITY + (TERM + WEIGHT) * size as f64 - WEIGHT >= bound.min(self.total(&best, switches.len()))
-                || switches.len() < 2 * size - 1
-            {
+            if self.least_price(size) >= bound.min(self.total(&best, switches.len())) || switches.len() < 2 * size - 1 {
                 break;
             }
             promising = self.extended(&promising);
@@ -285,8 +341,8 @@ impl Search<'_> {
         // A side condition may mend any wrong firing but that just before a switch, where the trigger should be false.
         let promise = |trial: &Trial| {
             let early = trial.covered.iter().filter(|&&i| holds(&trial.clause, &switches[i].before)).count();
-            let mending = (MISS * self.cut_visits(&trial.firing) as f64).min(INEQUALITY + TERM + early as f64);
-            trial.price + mending + MISS * (switches.len() - trial.covered.len()) as f64
+            let mending = (MISS * self.cut_visits(&trial.firing) as f64).min(INEQUALITY + TERM);
+            trial.price + mending + MISS * (switches.len() - trial.covered.len() + early) as f64
         };
         triggers.retain(|trial| !trial.covered.is_empty());
         let mut ranked: Vec<(f64, Trial)> = triggers.into_iter().map(|trial| (promise(&trial), trial)).collect();
@@ -294,11 +350,10 @@ impl Search<'_> {
         let mut best: Option<(f64, Trial)> =
             least_by(ranked.iter().map(|(_, t)| (self.total(t, switches.len()), t)), |(total, _)| *total)
                 .map(|(total, t)| (total, t.clone()));
-        for (promise, mut trial) in ranked.into_iter().take(FINALISTS) {
+        for (_, mut trial) in ranked.into_iter().take(FINALISTS) {
+            let least = trial.price + SHARED + MISS * (switches.len() - trial.covered.len()) as f64;
             for _ in 0..MOST_SIDES {
-                if trial.firing.is_empty()
-                    || best.as_ref().is_some_and(|(total, _)| *total <= promise.max(trial.price + SHARED))
-                {
+                if trial.firing.is_empty() || best.as_ref().is_some_and(|(total, _)| *total <= least) {
                     break;
                 }
                 let Some(narrower) = self.narrowed(&trial, switches) else { break };
@@ -333,7 +388,7 @@ impl Search<'_> {
             covered: trial.covered.iter().copied().filter(|&i| half.holds(&switches[i].past)).collect(),
             firing: trial.firing.iter().copied().filter(|&i| half.holds(self.negatives.points[i])).collect(),
             clause: trial.clause.iter().cloned().chain([half]).collect(),
-            price: trial.price + price,
+            price: trial.price + self.evidence.taste.frills * price,
         };
         let bounding = |direction: Direction, price: f64| {
             let (high, _) = extremes(above.iter().map(|point| direction.of(point)));
@@ -366,6 +421,6 @@ impl Search<'_> {
             };
             best = least_by(best.into_iter().chain(sets.iter().filter_map(plane)), merit);
         }
-        best.filter(|best| merit(best) < merit(trial))
+        best.filter(|best| !best.covered.is_empty() && merit(best) < merit(trial))
     }
 }

@@ -163,7 +163,7 @@ fn joined<'a>(surface: &Surface<'a>, other: &Surface<'a>, flip: bool, sizes: &[f
         let gap = if flip { own - others } else { (own - others).abs() };
         terms.len() == 1 && gap > APART * (a + b).sqrt() && gap > 0.5 * (high - low)
     });
-    (low < high && !apart).then_some(both)
+    (low < high && (high - low).is_finite() && !apart).then_some(both)
 }
 
 impl<'a> Surface<'a> {
@@ -203,21 +203,21 @@ impl<'a> Surface<'a> {
         let (half, error, open) = match fitted {
             Some(fit) => (fit.half, fit.errors.last().copied(), None),
             None => {
-                let direction = self.rounded(direction);
                 let (low, high) = self.room(&direction);
-                let bounded = low.is_finite() && high.is_finite() && low < high;
-                let threshold = if bounded {
-                    between(low, high)
+                if low < high && (high - low).is_finite() {
+                    let direction = self.rounded(direction);
+                    let (low, high) = self.room(&direction);
+                    (
+                        Half { direction, threshold: between(low, high) },
+                        Some((high - low) / 12f64.sqrt()),
+                        Some((low, high)),
+                    )
                 } else {
-                    self.half.threshold / self.half.direction.0[lead].1.abs()
-                };
-                (
-                    Half { direction, threshold },
-                    bounded.then(|| (high - low) / 12f64.sqrt()),
-                    bounded.then_some((low, high)),
-                )
+                    (Half { direction, threshold: self.half.threshold / unit }, None, None)
+                }
             }
         };
+
         let sign = half.direction.0[lead].1;
         let value = Expr::weighted_sum(
             half.direction.0.iter().map(|(term, weight)| (sign * weight, graph.evidence.terms[*term].clone())),

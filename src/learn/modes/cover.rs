@@ -30,7 +30,7 @@ pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
     let mut tried = vec![false; problem.grid.samples()];
     let most = if problem.is_exact() { MOST_MODES } else { MOST_NOISY_MODES };
     let mut failures = 0;
-    while failures < MOST_FAILURES && labelling.count() < most {
+    while failures < MOST_FAILURES && labelling.count() < most && !is_hopeless(&labelling) {
         let Some(flow) = seed(&labelling, &mut tried, failures) else { break };
         let grown = flow.map(|flow| labelling.edited(&[], vec![flow]).settled());
         match grown.filter(|grown| grown.total < labelling.total && lasts(grown)) {
@@ -39,6 +39,17 @@ pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
         }
     }
     labelling
+}
+
+/// Whether exact flows have become a patchwork, so that looking for more is a waste.
+pub(in crate::learn) fn is_hopeless(labelling: &Labelling) -> bool {
+    /// Flows that one segment does not pin down look like a patchwork too, until they are merged. With few terms that
+    /// happens soon, so the patchwork may grow by one flow for this many terms.
+    const TERMS_A_PATCH: usize = 4;
+    const LEAST_PATCHES: usize = 6;
+    let problem = labelling.problem;
+    let patches = LEAST_PATCHES + problem.most_terms() / TERMS_A_PATCH;
+    problem.is_exact() && labelling.count() >= patches && labelling.hugs_tolerance()
 }
 
 /// l_init, in probes.

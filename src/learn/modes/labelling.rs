@@ -123,6 +123,33 @@ impl<'a> Labelling<'a> {
         runs
     }
 
+    /// Whether many probes come near ε. True flows leave exact probes far below it, and a patchwork takes all it can.
+    pub fn hugs_tolerance(&self) -> bool {
+        /// The share of probes that come near it even so: those at which one flow fades into the next.
+        const NEAR_SHARE: f64 = 0.004;
+        /// The probes at each end of a run that are not counted, for each order of the equations.
+        const EDGE_DEPTHS: usize = 2;
+        // Beside a switch, interpolation is one-sided and errs more.
+        let inset = EDGE_DEPTHS * self.problem.inset();
+        let inner = |run: Run| {
+            (run.probes.start + inset..run.probes.end.saturating_sub(inset)).map(move |probe| (run.mode, probe))
+        };
+        let costs = self
+            .runs()
+            .into_iter()
+            .filter(|run| run.mode.is_some())
+            .flat_map(inner)
+            .map(|(mode, probe)| self.cost(mode, probe));
+        let (near, all) =
+            costs.fold((0, 0), |(near, all), cost| (near + u32::from(cost > self.problem.targets()), all + 1));
+        f64::from(near) > NEAR_SHARE * f64::from(all)
+    }
+
+    /// Whether most probes are explained, and with room to spare.
+    pub fn is_sharp(&self) -> bool {
+        2 * self.members(None).len() < self.problem.live.iter().filter(|live| **live).count() && !self.hugs_tolerance()
+    }
+
     /// What a flow adds to the total. It must explain more probes than it has coefficients, to be worth that.
     pub fn price(&self, flow: &Flow) -> f64 {
         let size = |formula: &crate::learn::regressor::Formula| formula.terms.len();

@@ -5,7 +5,7 @@ mod labelling;
 mod problem;
 mod resize;
 
-pub(super) use cover::cover;
+pub(super) use cover::{cover, is_hopeless};
 pub(super) use labelling::Labelling;
-pub(super) use problem::{Flow, Group, Problem, groups};
+pub(super) use problem::{Flow, Problem, groups};
 pub(super) use resize::{improve, sizes};

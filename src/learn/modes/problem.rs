@@ -9,6 +9,7 @@ use crate::learn::linear::Linear;
 use crate::learn::numeric::{quantile, spread};
 use crate::learn::prepare::{Data, Grid, Probes, TOLERANCE_IN_SIGMAS, read_by};
 use crate::learn::regressor::{Formula, Regressor};
+use crate::learn::search::PRECISIONS;
 use crate::learn::symbolic::SymbolicRegressor;
 use crate::spec::Domain;
 
@@ -17,13 +18,13 @@ const MOST_FITTED: usize = 2000;
 /// Probes that one thread checks at a time.
 const SHARE: usize = 4096;
 /// The short windows that ε is estimated from.
-const WINDOWS: usize = 32;
+const WINDOWS: usize = 64;
 /// Each has this many probes more than there are terms.
 const FREEDOM: usize = 8;
 /// Many windows may hold a switch, so a low quantile of their residuals is taken.
-const PURE_SHARE: f64 = 0.3;
+const PURE_SHARE: f64 = 0.15;
 /// That quantile of a chi-squared variable with `FREEDOM` degrees of freedom, over its mean.
-const PURE_QUANTILE: f64 = 0.69;
+const PURE_QUANTILE: f64 = 0.51;
 /// The estimate from that many windows is within this factor of the truth.
 const CHANCE: f64 = 1.3;
 /// Neighbours are sought among this many probes.
@@ -65,18 +66,25 @@ pub(in crate::learn) struct Problem<'a> {
     pub live: Vec<bool>,
     /// The variables that flows may read.
     read: Vec<VarId>,
-    /// Whether Φ is known to miss the plant, so that not even exact data fits it exactly.
-    pub loose: bool,
+    /// The share of a typical derivative that flows are held to, if the data is taken to be free of noise.
+    pub precision: Option<f64>,
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(data: &'a Data, grid: &'a Grid, groups: &'a [Group]) -> Self {
-        let build =
-            |group: &Group| Probes::new(data, grid, group.targets.clone(), &read_by(group.regressor.local_terms()));
+    pub fn new(data: &'a Data, grid: &'a Grid, groups: &'a [Group], precision: Option<f64>) -> Self {
+        let build = |group: &Group| {
+            Probes::new(
+                data,
+                grid,
+                group.targets.clone(),
+                &read_by(group.regressor.local_terms()),
+                precision.unwrap_or(PRECISIONS[0]),
+            )
+        };
         let probes: Vec<Probes> = groups.par_iter().map(build).collect();
         let live = (0..grid.samples()).map(|i| probes.iter().any(|probes| probes.weights[i] > 0.0)).collect();
         let read = read_by(&groups.iter().flat_map(|group| group.regressor.local_terms()).cloned().collect::<Vec<_>>());
-        Self { data, grid, groups, probes, live, read, loose: false }
+        Self { data, grid, groups, probes, live, read, precision }
     }
 
     /// The number of targets, which is a probe's mean cost under its own flow.
@@ -91,7 +99,7 @@ impl<'a> Problem<'a> {
 
     /// Whether the probes are as accurate as a solver, and are held to that.
     pub fn is_exact(&self) -> bool {
-        !self.loose && self.probes.iter().flat_map(|probes| &probes.levels).all(|level| level.exact)
+        self.precision.is_some() && self.probes.iter().flat_map(|probes| &probes.levels).all(|level| level.exact)
     }
 
     /// How many probes at each end of a run may hold part of a switch unnoticed.
@@ -137,7 +145,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Raises ε wherever the spec gives none and even short windows miss it.
-    pub fn calibrate(&mut self) {
+    pub fn calibrated(mut self) -> Self {
         let (data, found) = (self.data, self.local_noise());
         for (probes, found) in self.probes.iter_mut().zip(found) {
             let old: Vec<f64> = probes.levels.iter().map(|level| level.sigma).collect();
@@ -149,6 +157,7 @@ impl<'a> Problem<'a> {
                 probes.weigh(data, &new);
             }
         }
+        self
     }
 
     /// The `count` probes among `pool` that are nearest to `centre` in the variables that flows read.

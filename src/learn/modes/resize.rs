@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::cover::{first_window, lasts};
-use super::{Flow, Labelling, Problem};
+use super::{Flow, Labelling};
 use crate::learn::numeric::{least_by, median, spread};
 
 /// Probes of each mode that a trial merge is fitted on.
@@ -147,7 +147,8 @@ pub(in crate::learn) fn improve(mut labelling: Labelling) -> Labelling {
 }
 
 /// The best labelling found for each number of modes from 1 to `most`, with ε as loose as that number needs.
-pub(in crate::learn) fn sizes<'a>(problem: &'a Problem<'a>, known: &Labelling<'a>, most: usize) -> Vec<Labelling<'a>> {
+pub(in crate::learn) fn sizes<'a>(known: &Labelling<'a>, most: usize) -> Vec<Labelling<'a>> {
+    let problem = known.problem;
     let mut best: Vec<Option<Labelling>> = vec![None; most + 1];
     let offer = |best: &mut Vec<Option<Labelling<'a>>>, trial: Labelling<'a>| {
         if let Some(slot) =

@@ -18,11 +18,13 @@ fn shortest(low: f64, high: f64) -> (f64, f64) {
 /// the safest guess, and a decimal near it is taken.
 pub(in crate::learn) fn between(low: f64, high: f64) -> f64 {
     /// An interval holds a multiple of a place this many times its width only one time in as many.
-    const SURPRISE: f64 = 3.0;
+    const SURPRISE: f64 = 6.0;
+    /// The share of the interval, around its middle, that counts as near it.
+    const MIDDLE: f64 = 0.2;
     let width = high - low;
     match shortest(low, high) {
         (x, place) if place >= SURPRISE * width && low < x && x < high => x,
-        _ => shortest(low + width / 3.0, high - width / 3.0).0,
+        _ => shortest(low + 0.5 * (1.0 - MIDDLE) * width, high - 0.5 * (1.0 - MIDDLE) * width).0,
     }
 }
 

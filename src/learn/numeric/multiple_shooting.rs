@@ -12,8 +12,8 @@ use super::{SIGMA_PER_MEDIAN, median, spread};
 const BEND: f64 = 3.0;
 /// A sample that a run did not reach costs as much as one that is this many standard deviations off.
 const LOST: f64 = 1e3;
-/// A step that gains less than this share of one sample's cost for each hundred samples ends the fit.
-const CONVERGED: f64 = 1e-4;
+/// A step that gains less than this share of the cost ends the fit. The next would gain about its square.
+const CONVERGED: f64 = 1e-3;
 /// The damping of the first step, relative to each column's length. Starts are good, so it is slight.
 const FIRST_DAMPING: f64 = 1e-5;
 /// Failed steps raise the damping by this factor, until steps are too short to matter.
@@ -57,6 +57,11 @@ pub(in crate::learn) struct Fit<'a, P> {
 impl Estimate {
     fn cost(&self) -> f64 {
         self.residuals.iter().map(|residuals| cost(residuals, &self.scales)).sum()
+    }
+
+    /// The robust cost of one piece, if the signals' residuals were of these scales.
+    pub fn piece_cost(&self, piece: usize, scales: &[f64]) -> f64 {
+        cost(&self.residuals[piece], scales)
     }
 
     pub fn samples(&self) -> usize {
@@ -141,7 +146,8 @@ impl<P: Pieces> Fit<'_, P> {
 
     /// Improves the starts and the `free` parameters by at most `steps` steps.
     pub fn descend(&self, estimate: &mut Estimate, free: &[usize], steps: usize) {
-        let mut damping = FIRST_DAMPING;
+        // A gain that one independent sample could make means nothing.
+        let (mut damping, enough) = (FIRST_DAMPING, estimate.redundancy().sqrt());
         for _ in 0..steps {
             let (factors, before) = (self.linearise(estimate, free), estimate.cost());
             let better = loop {
@@ -154,7 +160,7 @@ impl<P: Pieces> Fit<'_, P> {
                     return;
                 }
             };
-            let converged = before - better.cost() < (CONVERGED * before).max(1.0);
+            let converged = before - better.cost() < (CONVERGED * before).max(enough);
             *estimate = better;
             self.rescale(estimate);
             if converged {

@@ -1,11 +1,11 @@
 //! Interpolates a signal and its derivatives between samples, without reaching across a switch.
 //!
 //! Each interval's polynomial grows towards the side that bends less (ENO; Harten et al. 1987). Unlike theirs, it
-//! stops growing where both sides hold a switch, so that short segments keep what accuracy they allow.
+//! is cut back where both sides hold a switch, so that short segments keep what accuracy they allow.
 
 /// The highest degree: enough for differential equations of order 8.
 pub(super) const MOST_DEGREE: usize = 12;
-/// A term this many times larger than the two before it has crossed a switch.
+/// A last term this many times larger than two earlier ones in a row has crossed a switch.
 const BREAK: f64 = 2.0;
 /// A stencil nearer the interval is more accurate, so it is kept unless the other bends this much less.
 const OFF_CENTRE_GAIN: f64 = 2.0;
@@ -44,7 +44,7 @@ impl<'a> Differences<'a> {
         let middle = 0.5 * (nodes[0] + nodes[1]);
         let mut product = (middle - nodes[0]).powi(2);
         let (mut first, mut degree) = (i, 1);
-        let mut recent = [f64::INFINITY; 2];
+        let mut terms = [0.0; MOST_DEGREE + 1];
         for (d, level) in self.table.iter().enumerate().skip(2) {
             let size = |at: Option<&f64>| at.map_or(f64::INFINITY, |x| x.abs().min(f64::INFINITY));
             let (left, right) = (size(level.get(first.wrapping_sub(1))), size(level.get(first)));
@@ -54,17 +54,20 @@ impl<'a> Differences<'a> {
                 std::cmp::Ordering::Greater => OFF_CENTRE_GAIN * left <= right,
             };
             let term = product * if go_left { left } else { right };
-            if !term.is_finite() || (d > least && term > BREAK * recent[0].max(recent[1])) {
+            if !term.is_finite() {
                 break;
             }
             first -= usize::from(go_left);
             nodes[d] = self.time[if go_left { first } else { first + d }];
             (coefficients[d], degree) = (level[first], d);
             product *= (middle - nodes[d]).abs();
-            recent = [if d == 2 { term } else { recent[1] }, term];
+            terms[d] = term;
         }
-        let error = if degree > 1 { recent[1] } else { 0.0 };
-        Local { nodes, coefficients, degree, error }
+        // One term alone may be small by chance, where a derivative passes through 0.
+        let pair = |d: usize| terms[d].max(terms[d - 1]);
+        let calmest = (least.max(2)..degree).rev().min_by(|a, b| pair(*a).total_cmp(&pair(*b)));
+        let degree = calmest.filter(|&d| terms[degree] > BREAK * pair(d)).unwrap_or(degree);
+        Local { nodes, coefficients, degree, error: terms[degree] }
     }
 }
 

@@ -57,6 +57,19 @@ impl Data {
         Self { spec, traces, sizes, noise, period, glitches, missing }
     }
 
+    /// Changes to a spec that differs only in its flows and in the derivatives that they need.
+    pub fn set_spec(&mut self, spec: Spec) {
+        self.sizes.resize(spec.variables.count(), 1.0);
+        self.noise.resize(spec.variables.count(), Noise::default());
+        self.spec = spec;
+    }
+
+    /// A quick test that rules out most noisy data before any grid is built.
+    pub fn may_be_exact(&self, precision: f64) -> bool {
+        self.variables().predicted().iter().all(|id| self.tolerance(*id).is_none())
+            && self.variables().predicted().iter().all(|id| self.noise[id.0].absolute < precision * self.sizes[id.0])
+    }
+
     pub fn variables(&self) -> &Variables {
         &self.spec.variables
     }
@@ -67,6 +80,11 @@ impl Data {
 
     pub fn rows(&self) -> usize {
         self.traces.iter().map(Trace::rows).sum()
+    }
+
+    /// The rows of the longest trace.
+    pub fn longest(&self) -> usize {
+        self.traces.iter().map(Trace::rows).max().unwrap_or(0)
     }
 
     /// The order of a flow target's differential equation, and 0 for any other equation.

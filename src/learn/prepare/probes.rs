@@ -13,8 +13,8 @@ use super::{Data, Grid, TOLERANCE_IN_SIGMAS};
 use crate::expr::{Expr, Program, VarId};
 use crate::learn::numeric::{mean, median, quantile, spread};
 
-/// Even exact data comes from a solver, so errors below this share of a typical value mean nothing.
-const FLOOR: f64 = 1e-6;
+/// Probes are exact if their noise is this many times below the precision, so that it rarely comes near it.
+const CLEAR_OF_NOISE: f64 = 4.0;
 /// A flow changes by a few times its typical value when a variable crosses its range.
 const SENSITIVITY: f64 = 4.0;
 /// Enough probes for a median.
@@ -27,6 +27,8 @@ pub(in crate::learn) struct Probes<'a> {
     pub grid: &'a Grid,
     pub targets: Vec<VarId>,
     order: usize,
+    /// Even exact data comes from a solver, so errors below this share of a typical value mean nothing.
+    precision: f64,
     /// For each probe, the weights of its nodes. They sum to 1.
     kernel: Vec<f64>,
     /// For each target, each probe's left side.
@@ -66,11 +68,12 @@ pub(in crate::learn) struct Batch {
 
 impl<'a> Probes<'a> {
     /// Builds the probes of `targets`, which have one order. Those at which a variable of `read` is missing are void.
-    pub fn new(data: &Data, grid: &'a Grid, targets: Vec<VarId>, read: &[VarId]) -> Self {
+    pub fn new(data: &Data, grid: &'a Grid, targets: Vec<VarId>, read: &[VarId], precision: f64) -> Self {
         let (order, count) = (data.order(targets[0]), grid.samples());
         let mut probes = Self {
             grid,
             order,
+            precision,
             kernel: vec![1.0; count * (order * NODES.len()).max(1)],
             measured: vec![vec![f64::NAN; count]; targets.len()],
             gain: vec![1.0 / (grid.stride as f64).sqrt(); count],
@@ -162,14 +165,14 @@ impl<'a> Probes<'a> {
                 // The probes to either side give the flow's size here, even where this one holds a jump.
                 let beside = |probe: usize| measured.get(probe).map_or(0.0, |x| x.abs());
                 let local = beside(usable[i].wrapping_sub(self.order)).min(beside(usable[i] + self.order));
-                (FLOOR + SENSITIVITY * blur[i]) * if self.order == 0 { typical } else { typical.max(local) }
+                (self.precision + SENSITIVITY * blur[i]) * if self.order == 0 { typical } else { typical.max(local) }
             };
             let error = |i: usize| (random(usable[i], sigma).powi(2) + systematic(i).powi(2)).sqrt();
             let usual = |of: &dyn Fn(usize) -> f64| median(spread(usable.len(), PLACES).map(of)).unwrap_or(1.0);
             let (scale, noise) =
                 (usual(&error), usual(&|i| random(usable[i], sigma.min(data.noise[signal.0].absolute))));
             worst.iter_mut().enumerate().for_each(|(i, worst)| *worst = worst.max(error(i) / scale));
-            let exact = noise.max(usual(&systematic)) < SENSITIVITY * FLOOR * typical;
+            let exact = CLEAR_OF_NOISE * noise < self.precision * typical && usual(&|i| blur[i]) < self.precision;
             let (systematic, random) = ((usual(&systematic) / scale).powi(2), (noise / scale).powi(2));
             self.levels.push(Level { sigma, scale, systematic, random, exact });
         }
@@ -292,12 +295,12 @@ pub(in crate::learn) fn natural_stride(data: &Data) -> usize {
     /// With probes this many standard deviations large, flows that differ by half are told apart at once.
     const CLEAR: f64 = 6.0;
     /// The share of probes that may be smaller, since many systems rest half the time.
-    const QUIET_SHARE: f64 = 0.6;
-    /// A trace must keep this many samples to show any switching.
-    const LEAST_SAMPLES: usize = 16;
+    const QUIET_SHARE: f64 = 0.75;
+    /// A trace must keep this many samples to show a few switches.
+    const LEAST_SAMPLES: usize = 64;
     let targets = data.spec.flows.iter().flat_map(|flow| &flow.targets).filter(|&&id| data.order(id) > 0);
     let targets: Vec<VarId> = targets.copied().collect();
-    let longest = data.traces.iter().map(|trace| trace.rows()).max().unwrap_or(0);
+    let longest = data.longest();
     let clarity = |target: VarId, stride: usize| {
         let (signal, order) = (data.variables().signal(target).0, data.order(target));
         let (width, sigma) = (

@@ -16,8 +16,10 @@ const JUMP: f64 = 36.0;
 const MEASURED_JUMP: f64 = 1.1 * JUMP;
 /// Instants that cost no more than this above the best are possible: three standard deviations, squared.
 const PLAUSIBLE: f64 = 9.0;
-/// Secant steps converge in a few where paths cross, and gain a digit every five where they only touch.
-const MOST_STEPS: usize = 30;
+/// The search widens until it reaches this many samples into each visit, past which its anchor says little.
+const WIDEST_MARGIN: usize = 15;
+/// Secant steps converge in fewer than this where paths cross.
+const MOST_STEPS: usize = 10;
 /// The instant is found to this share of an interval, which is as fine as exact data allows.
 const RESOLUTION: f64 = 1e-9;
 
@@ -89,6 +91,20 @@ struct Meeting {
     meets: Vec<bool>,
 }
 
+/// An instant at which paths touch, in the interval after `row`.
+struct Touch {
+    row: usize,
+    time: f64,
+    doubt: f64,
+}
+
+/// The vertex of the parabola through three points, and its leading coefficient.
+fn vertex([a, b, c]: [(f64, f64); 3]) -> Option<(f64, f64)> {
+    let (left, right) = ((b.1 - a.1) / (b.0 - a.0), (c.1 - b.1) / (c.0 - b.0));
+    let bend = (right - left) / (c.0 - a.0);
+    Some((0.5 * (a.0 + b.0 - left / bend), bend)).filter(|(time, _)| time.is_finite())
+}
+
 /// The switch from `left` to `right`, sought up to `margin` rows into each.
 pub(super) fn locate(
     problem: &Problem,
@@ -116,13 +132,29 @@ pub(super) fn locate(
     let splits: Vec<f64> = changes.map(|(before, after)| (total += before - after, total).1).collect();
     let least = splits.iter().copied().fold(f64::INFINITY, f64::min);
     let rows_within = |extra: f64| (first..last).filter(|row| splits[row - first] <= least + extra).collect::<Vec<_>>();
-    let meetings = rows_within(search.jump_costs.iter().sum()).into_iter().flat_map(|row| search.meetings(row));
-    let best = least_by(meetings, |meeting| meeting.cost + splits[meeting.row - first])?;
-    let (time, gaps, slopes) = search.refine(&best);
+    let open = rows_within(search.jump_costs.iter().sum());
+    // Flows that differ little leave the rows undecided far from where the labels changed.
+    let cramped = (open.first() == Some(&first) && first > *left.rows.start())
+        || (open.last() == Some(&(last - 1)) && last < *right.rows.end());
+    if cramped && margin < WIDEST_MARGIN * problem.grid.stride {
+        return locate(problem, sides, left, right, 3 * margin);
+    }
+    let meetings = open.into_iter().flat_map(|row| search.meetings(row));
+    let mut best = least_by(meetings, |meeting| meeting.cost + splits[meeting.row - first])?;
+    let (mut time, gaps, slopes) = search.refine(&best);
     let jumps: Vec<bool> =
         (0..gaps.len()).map(|i| !best.meets[i] || gaps[i].powi(2) > JUMP * search.variances[i]).collect();
     let sharpness: f64 = (0..gaps.len()).filter(|&i| !jumps[i]).map(|i| slopes[i].powi(2) / search.variances[i]).sum();
-    let doubt = (PLAUSIBLE / sharpness).sqrt();
+    let mut doubt = (PLAUSIBLE / sharpness).sqrt();
+    let plausible = |row: usize| splits[row - first] <= splits[best.row - first] + PLAUSIBLE;
+    if let Some(row) = [best.row, best.row + 1]
+        .into_iter()
+        .find(|&row| problem.is_exact() && sharpness > 0.0 && search.meets_at(row, &jumps))
+    {
+        time = search.time[row];
+    } else if let Some(touch) = search.touch(time).filter(|touch| !jumps.contains(&true) && plausible(touch.row)) {
+        (best.row, time, doubt) = (touch.row, touch.time, touch.doubt);
+    }
     let possible = rows_within(PLAUSIBLE + splits[best.row - first] - least);
     let (early, late) = (search.time[*possible.first()?], search.time[possible.last()? + 1]);
     // Paths that meet everywhere, because the flows differ only in an output, say nothing of the instant.
@@ -140,6 +172,48 @@ pub(super) fn locate(
 impl Search<'_> {
     fn gap(&self, row: usize, i: usize) -> f64 {
         self.after.at_row(row)[i] - self.before.at_row(row)[i]
+    }
+
+    /// Whether the variables that do not jump meet right at a row, as they do when switching is sampled.
+    fn meets_at(&self, row: usize, jumps: &[bool]) -> bool {
+        /// Exact paths are far nearer at their switch than their variances allow for.
+        const SQUARED_SHARE: f64 = 1e-3;
+        (0..jumps.len()).all(|i| jumps[i] || self.gap(row, i).powi(2) < SQUARED_SHARE * self.variances[i])
+    }
+
+    /// Where the paths touch without crossing, nearest to `near`. They do when the flows agree on their border.
+    ///
+    /// The least error turns a touch into two crossings or none, but hardly moves the instant at which the gap turns.
+    fn touch(&mut self, near: f64) -> Option<Touch> {
+        /// The second parabola spans this share of the first.
+        const ZOOM: f64 = 0.05;
+        let (first, size) = (self.before.first, self.variances.len());
+        let extent = |i: &usize| -(self.gap(first, *i).powi(2) + self.gap(self.last, *i).powi(2)) / self.variances[*i];
+        let i = least_by(0..size, extent)?;
+        let turns = |row: &usize| {
+            (self.gap(*row, i) - self.gap(row - 1, i)) * (self.gap(row + 1, i) - self.gap(*row, i)) <= 0.0
+        };
+        let middle = least_by((first + 1..self.last).filter(turns), |&row| (self.time[row] - near).abs())?;
+        let rows = [middle - 1, middle, middle + 1];
+        let (rough, bend) = vertex(rows.map(|row| (self.time[row], self.gap(row, i))))?;
+        let (row, reach) =
+            (middle - usize::from(rough < self.time[middle]), ZOOM * (self.time[middle + 1] - self.time[middle - 1]));
+        let around = [rough - reach, rough, rough + reach].map(|time| (time, self.gaps_at(row, time)[i]));
+        let time = vertex(around).map_or(rough, |(time, _)| time).clamp(self.time[middle - 1], self.time[middle + 1]);
+        let row = middle - usize::from(time < self.time[middle]);
+        let near =
+            self.gaps_at(row, time).iter().zip(&self.variances).all(|(gap, variance)| gap * gap < PLAUSIBLE * variance);
+        near.then(|| Touch { row, time, doubt: (self.variances[i].sqrt() / bend.abs()).sqrt() })
+    }
+
+    /// The gaps at a time in or near the interval after `row`.
+    fn gaps_at(&mut self, row: usize, time: f64) -> Vec<f64> {
+        self.after
+            .at(row + 1, time)
+            .iter()
+            .zip(self.before.at(row, time))
+            .map(|(after, before)| after - before)
+            .collect()
     }
 
     /// The likely instants after `row`, with the gaps taken as straight: where all are least, and where each closes.
@@ -180,11 +254,8 @@ impl Search<'_> {
         };
         let far = if meeting.share < 0.5 { row + 1 } else { row };
         let mut other = (self.time[far], (0..size).map(|i| self.gap(far, i)).collect::<Vec<f64>>());
-        let mut gaps_at = |time: f64| -> Vec<f64> {
-            self.after.at(row + 1, time).iter().zip(self.before.at(row, time)).map(|(b, a)| b - a).collect()
-        };
         let time = start + meeting.share * (end - start);
-        let mut best = (time, gaps_at(time));
+        let mut best = (time, self.gaps_at(row, time));
         let mut slopes = vec![0.0; size];
         for _ in 0..MOST_STEPS {
             slopes = (0..size).map(|i| (best.1[i] - other.1[i]) / (best.0 - other.0)).collect();
@@ -192,7 +263,7 @@ impl Search<'_> {
             if time.is_nan() || time == other.0 || (time - best.0).abs() <= RESOLUTION * (end - start) {
                 break;
             }
-            other = (time, gaps_at(time));
+            other = (time, self.gaps_at(row, time));
             if weighted(&other.1, &other.1) < weighted(&best.1, &best.1) {
                 std::mem::swap(&mut best, &mut other);
             }

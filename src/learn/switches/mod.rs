@@ -12,14 +12,14 @@ use self::instant::Side;
 pub(super) use self::stepper::{Dynamics, Stepper};
 use self::stretches::{Stretch, Stretches};
 use super::modes::{Flow, Labelling, Problem};
-use super::numeric::mean;
+use super::numeric::{least_by, mean, spread};
 use crate::automaton::{Role, Timing, Variables};
 use crate::expr::VarId;
 
 /// Each round refits the flows on the rows between the last round's switches. The third changes little.
 const ROUNDS: usize = 3;
 /// Exact states are trusted to this share of their range, as the probes are.
-pub(super) const EXACT: f64 = 1e-6;
+const EXACT: f64 = 1e-6;
 /// One switch spoils at most this many samples besides twice the order. A longer gap is unexplained.
 const BRIDGED_SAMPLES: usize = 4;
 
@@ -67,23 +67,19 @@ pub(super) struct Segmentation {
     pub visits: Vec<Visit>,
     /// For each mode, the typical residual of each state and output.
     pub scales: Vec<Vec<f64>>,
+    /// Each variable at each sample of the grid, as the fitted flows have it. `None` if the grid is exact itself.
+    smoothed: Option<Vec<Vec<f64>>>,
 }
 
-impl Visit {
-    /// A rough value of the memory at a row of the visit.
-    pub fn guess(&self, problem: &Problem, memory: &[VarId], row: usize) -> Vec<f64> {
-        if let Some(anchor) = self.anchors.iter().find(|anchor| anchor.row == row && !anchor.memory.is_empty()) {
-            return anchor.memory.clone();
-        }
-        let (grid, trace) = (problem.grid, &problem.data.traces[self.trace]);
-        let sample = grid.sample(self.trace, row).clamp(self.samples.start, self.samples.end - 1);
-        let value = |id: &VarId| {
-            let near =
-                (sample..self.samples.end).chain((self.samples.start..sample).rev()).map(|i| grid.values[id.0][i]);
-            trace.column(*id).get(row).copied().into_iter().chain(near).find(|x| x.is_finite()).unwrap_or(0.0)
-        };
-        memory.iter().map(value).collect()
-    }
+/// How far a variable may be from a flow's run over a few rows, even without noise.
+fn resolution(problem: &Problem, id: VarId) -> f64 {
+    /// The probes' errors add up over about this many rows.
+    const ROWS: f64 = 4.0;
+    /// Enough rows for the usual change.
+    const PLACES: usize = 500;
+    let values = &problem.grid.values[id.0];
+    let change = mean(spread(values.len().saturating_sub(1), PLACES).map(|i| (values[i + 1] - values[i]).abs()));
+    (EXACT * problem.grid.sizes[id.0]).max(problem.precision.unwrap_or(0.0) * ROWS * change)
 }
 
 /// The noise of each state and output, and at least what exact data has.
@@ -91,9 +87,14 @@ pub(super) fn noise_levels(problem: &Problem) -> Vec<f64> {
     let data = problem.data;
     let level = |id: VarId| {
         let magnitude = mean(problem.grid.values[id.0].iter().map(|x| x.abs()));
-        data.noise[id.0].at(magnitude).max(EXACT * data.sizes[id.0])
+        data.noise[id.0].at(magnitude).max(resolution(problem, id))
     };
     data.variables().predicted().into_iter().map(level).collect()
+}
+
+/// The mean square of the signals' errors over their noise.
+pub(super) fn over_noise(errors: &[f64], noise: &[f64]) -> f64 {
+    mean(errors.iter().zip(noise).map(|(error, noise)| (error / noise).powi(2)))
 }
 
 impl Segmentation {
@@ -101,16 +102,22 @@ impl Segmentation {
         let problem = labelling.problem;
         let noise = noise_levels(problem);
         let flows: Vec<Flow> = labelling.flows().into_iter().cloned().collect();
-        let mut found = Self { scales: vec![noise.clone(); flows.len()], flows, visits: visits(labelling) };
+        let mut found =
+            Self { scales: vec![noise.clone(); flows.len()], flows, visits: visits(labelling), smoothed: None };
         let reach = (problem.data.depth() + 1) * problem.grid.stride;
         if problem.data.is_discrete() {
             found.join(problem, |found, left, right| found.step_between(problem, left, right));
         } else if problem.is_exact() {
-            found.visits.iter_mut().for_each(|visit| anchor_on_grid(problem, visit));
+            let resolutions: Vec<f64> =
+                problem.data.variables().memory().into_iter().map(|id| resolution(problem, id)).collect();
+            found.visits.iter_mut().for_each(|visit| anchor_on_grid(problem, visit, &resolutions));
             found.locate(problem, reach + 1);
         } else {
             for round in 0..ROUNDS {
                 found.refine(problem, &noise, round > 0);
+                if round > 0 && found.regroup(problem, &noise) {
+                    found.refine(problem, &noise, true);
+                }
                 found.locate(problem, reach + 1);
             }
         }
@@ -118,14 +125,92 @@ impl Segmentation {
         found
     }
 
+    /// The error of each flow within its own visits, as a multiple of the noise.
+    pub fn error(&self, problem: &Problem) -> f64 {
+        let (noise, rows) = (noise_levels(problem), |visit: &Visit| visit.rows.clone().count() as f64);
+        let sum: f64 = self.visits.iter().map(|visit| rows(visit) * over_noise(&self.scales[visit.mode], &noise)).sum();
+        (sum / self.visits.iter().map(rows).sum::<f64>()).sqrt()
+    }
+
+    /// Each variable at each sample of the grid, as well as it is known.
+    pub fn values<'a>(&'a self, problem: &'a Problem) -> &'a [Vec<f64>] {
+        self.smoothed.as_ref().unwrap_or(&problem.grid.values)
+    }
+
+    /// A rough value of the memory at a row of a visit.
+    pub fn guess(&self, problem: &Problem, visit: &Visit, memory: &[VarId], row: usize) -> Vec<f64> {
+        if let Some(anchor) = visit.anchors.iter().find(|anchor| anchor.row == row && !anchor.memory.is_empty()) {
+            return anchor.memory.clone();
+        }
+        let (values, trace, all) = (self.values(problem), &problem.data.traces[visit.trace], &visit.samples);
+        let sample = problem.grid.sample(visit.trace, row).clamp(all.start, all.end - 1);
+        let value = |id: &VarId| {
+            let near = (sample..all.end).chain((all.start..sample).rev()).map(|i| values[id.0][i]);
+            trace.column(*id).get(row).copied().into_iter().chain(near).find(|x| x.is_finite()).unwrap_or(0.0)
+        };
+        memory.iter().map(value).collect()
+    }
+
     fn refine(&mut self, problem: &Problem, noise: &[f64], select: bool) {
+        let mut smoothed = self.values(problem).to_vec();
         for mode in 0..self.flows.len() {
-            let mut visits: Vec<&mut Visit> = self.visits.iter_mut().filter(|visit| visit.mode == mode).collect();
+            let visits: Vec<usize> = (0..self.visits.len()).filter(|&visit| self.visits[visit].mode == mode).collect();
             if !visits.is_empty() {
-                let refined = stretches::refine(problem, &self.flows[mode], &mut visits, noise, select);
+                let refined = stretches::refine(problem, self, mode, &visits, noise, select);
                 (self.flows[mode], self.scales[mode]) = (refined.flow, refined.scales);
+                visits.iter().zip(refined.anchors).for_each(|(&visit, anchors)| self.visits[visit].anchors = anchors);
+                for (sample, state) in refined.states {
+                    smoothed.iter_mut().zip(state).for_each(|(column, value)| column[sample] = value);
+                }
             }
         }
+        self.smoothed = Some(smoothed);
+    }
+
+    /// Drops each mode whose visits other flows follow as well, and moves each visit to a flow that follows it
+    /// clearly better. Simulation tells flows apart, and finds them equal, more surely than probes can.
+    fn regroup(&mut self, problem: &Problem, noise: &[f64]) -> bool {
+        /// A visit moves if that gains the square of four standard deviations.
+        const CLEAR_GAIN: f64 = 16.0;
+        /// Two fits of one flow differ by chance. Each coefficient, and two more, may cost this much of that.
+        const CHANCE: f64 = 12.0;
+        let mut modes: Vec<usize> =
+            (0..self.flows.len()).filter(|&mode| self.visits.iter().any(|visit| visit.mode == mode)).collect();
+        if modes.len() < 2 {
+            return false;
+        }
+        let costs = |flow: &Flow| stretches::costs(problem, self, flow, noise);
+        let costs: Vec<Vec<f64>> = self
+            .flows
+            .iter()
+            .enumerate()
+            .map(|(mode, flow)| if modes.contains(&mode) { costs(flow) } else { Vec::new() })
+            .collect();
+        let best = |visit: usize, among: &[usize]| {
+            least_by(among.iter().copied(), |&mode| costs[mode][visit]).unwrap_or(among[0])
+        };
+        let mut labels: Vec<usize> = self.visits.iter().map(|visit| visit.mode).collect();
+        while modes.len() > (*problem.data.spec.modes.start()).max(1) {
+            let loss = |&mode: &usize| {
+                let others: Vec<usize> = modes.iter().copied().filter(|&other| other != mode).collect();
+                let own = (0..labels.len()).filter(|&visit| labels[visit] == mode);
+                let coefficients: usize = self.flows[mode].iter().flatten().map(|formula| formula.terms.len()).sum();
+                own.map(|visit| costs[best(visit, &others)][visit] - costs[mode][visit]).sum::<f64>()
+                    - CHANCE * (coefficients + 2) as f64
+            };
+            let Some(dropped) = least_by(modes.iter().copied(), loss).filter(|mode| loss(mode) < 0.0) else { break };
+            modes.retain(|&mode| mode != dropped);
+            (0..labels.len()).for_each(|visit| {
+                labels[visit] = if labels[visit] == dropped { best(visit, &modes) } else { labels[visit] }
+            });
+        }
+        let mut changed = false;
+        for (index, visit) in self.visits.iter_mut().enumerate() {
+            let (own, rival) = (labels[index], best(index, &modes));
+            let mode = if costs[rival][index] + CLEAR_GAIN < costs[own][index] { rival } else { own };
+            changed |= std::mem::replace(&mut visit.mode, mode) != mode;
+        }
+        changed
     }
 
     fn locate(&mut self, problem: &Problem, margin: usize) {
@@ -287,7 +372,7 @@ fn visits(labelling: &Labelling) -> Vec<Visit> {
 }
 
 /// Takes a visit's anchors from the grid, where they are exact.
-fn anchor_on_grid(problem: &Problem, visit: &mut Visit) {
+fn anchor_on_grid(problem: &Problem, visit: &mut Visit, resolutions: &[f64]) {
     /// The interpolation's error is an estimate, so it counts this many times.
     const DOUBT: f64 = 4.0;
     let (grid, memory) = (problem.grid, problem.data.variables().memory());
@@ -297,9 +382,14 @@ fn anchor_on_grid(problem: &Problem, visit: &mut Visit) {
     let known = |sample: &usize| memory.iter().all(|id| grid.values[id.0][*sample].is_finite());
     let anchor = |sample: Option<usize>| {
         let sample = sample.unwrap_or(inner.start);
-        let variance = |id: &VarId| ((EXACT + DOUBT * grid.blur[sample]) * grid.sizes[id.0]).powi(2);
+        let variance =
+            |(id, resolution): (&VarId, &f64)| (resolution + DOUBT * grid.blur[sample] * grid.sizes[id.0]).powi(2);
         let values = memory.iter().map(|id| grid.values[id.0][sample]).collect();
-        Anchor { row: grid.row(visit.trace, sample), memory: values, variances: memory.iter().map(variance).collect() }
+        Anchor {
+            row: grid.row(visit.trace, sample),
+            memory: values,
+            variances: memory.iter().zip(resolutions).map(variance).collect(),
+        }
     };
     visit.anchors = [anchor(inner.clone().find(known)), anchor(inner.clone().rfind(known))];
 }

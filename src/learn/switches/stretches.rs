@@ -5,9 +5,10 @@
 use std::ops::RangeInclusive;
 
 use nalgebra::DMatrix;
+use rayon::prelude::*;
 
 use super::stepper::{Dynamics, Stepper};
-use super::{Anchor, Visit};
+use super::{Anchor, Segmentation, Visit};
 use crate::expr::VarId;
 use crate::learn::modes::{Flow, Problem};
 use crate::learn::numeric::least_squares::Factor;
@@ -144,44 +145,82 @@ pub(super) struct Refined {
     pub flow: Flow,
     /// The typical residual of each state and output.
     pub scales: Vec<f64>,
+    /// The anchors of each visit.
+    pub anchors: Vec<[Anchor; 2]>,
+    /// The samples of the grid within those visits, each with every variable in its middle row.
+    pub states: Vec<(usize, Vec<f64>)>,
 }
 
-/// Refits `flow` on its `visits`, and sets their anchors. With `select`, terms may come and go.
-pub(super) fn refine(
+/// The stretches of `visits`, a guess at the start of each, and where each visit's stretches begin and the last end.
+fn cut<'v>(
     problem: &Problem,
-    flow: &Flow,
-    visits: &mut [&mut Visit],
-    noise: &[f64],
-    select: bool,
-) -> Refined {
-    let (mut stretches, mut starts, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
+    found: &Segmentation,
+    visits: impl Iterator<Item = &'v Visit>,
+) -> (Vec<Stretch>, Vec<Vec<f64>>, Vec<usize>) {
+    let (mut stretches, mut starts, mut firsts) = (Vec::new(), Vec::new(), vec![0]);
     let memory = problem.data.variables().memory();
-    for visit in visits.iter() {
-        firsts.push(stretches.len());
+    for visit in visits {
         let (first, count) = (*visit.rows.start(), visit.rows.clone().count());
         let parts = count.div_ceil(STRETCH_SAMPLES * problem.grid.stride);
         for part in 0..parts {
             let rows = first + part * count / parts..=first + (part + 1) * count / parts - 1;
-            starts.push(visit.guess(problem, &memory, *rows.start()));
+            starts.push(found.guess(problem, visit, &memory, *rows.start()));
             stretches.push(Stretch { trace: visit.trace, rows });
         }
+        firsts.push(stretches.len());
     }
-    firsts.push(stretches.len());
-    let pieces = Stretches::new(problem, flow, stretches);
+    (stretches, starts, firsts)
+}
+
+/// The cost of each visit under `flow`, at the residual scales of its own mode.
+pub(super) fn costs(problem: &Problem, found: &Segmentation, flow: &Flow, noise: &[f64]) -> Vec<f64> {
+    let (stretches, starts, firsts) = cut(problem, found, found.visits.iter());
+    let estimate = Stretches::new(problem, flow, stretches).fit_starts(noise, starts);
+    let cost = |(visit, own): (&Visit, &[usize])| {
+        (own[0]..own[1]).map(|piece| estimate.piece_cost(piece, &found.scales[visit.mode])).sum()
+    };
+    found.visits.iter().zip(firsts.windows(2)).map(cost).collect()
+}
+
+/// Refits a mode's flow on its `visits`. With `select`, terms may come and go.
+pub(super) fn refine(
+    problem: &Problem,
+    found: &Segmentation,
+    mode: usize,
+    visits: &[usize],
+    noise: &[f64],
+    select: bool,
+) -> Refined {
+    let (stretches, starts, firsts) = cut(problem, found, visits.iter().map(|&visit| &found.visits[visit]));
+    let pieces = Stretches::new(problem, &found.flows[mode], stretches);
     let (fit, parameters) = (Fit { pieces: &pieces, noise }, &pieces.parameters);
     let mut estimate = fit.begin(parameters.values.clone(), starts);
-    fit.descend(&mut estimate, &[], 1);
     fit.descend(&mut estimate, &parameters.active(&parameters.values), STEPS);
     if select {
         fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS);
     }
     let (model, redundancy) = (pieces.prepare(&estimate.parameters, &[]), estimate.redundancy());
-    for (visit, own) in visits.iter_mut().zip(firsts.windows(2)) {
-        let [entry, mut exit] = pieces.anchors(&model, &estimate, own[0], redundancy);
-        if own.len() > 1 && own[1] - own[0] > 1 {
-            [_, exit] = pieces.anchors(&model, &estimate, own[1] - 1, redundancy);
-        }
-        visit.anchors = [entry, exit];
-    }
-    Refined { flow: parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]), scales: estimate.scales }
+    let anchors = |own: &[usize]| {
+        let [entry, exit] = pieces.anchors(&model, &estimate, own[0], redundancy);
+        [
+            entry,
+            if own[1] - own[0] > 1 {
+                pieces.anchors(&model, &estimate, own[1] - 1, redundancy)[1].clone()
+            } else {
+                exit
+            },
+        ]
+    };
+    let flow = parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]);
+    let (dynamics, grid) = (Dynamics::of(problem, &flow), problem.grid);
+    let states = |(Stretch { trace: index, rows }, start): (&Stretch, &Vec<f64>)| {
+        let trace = &problem.data.traces[*index];
+        let mut stepper = Stepper::new(&dynamics, trace, 1);
+        stepper.place(*rows.start(), start);
+        let samples = (grid.sample(*index, *rows.start())..=grid.sample(*index, *rows.end()))
+            .filter(|&sample| rows.contains(&grid.row(*index, sample)));
+        samples.map(|sample| (sample, stepper.state_at(trace.time()[grid.row(*index, sample)]))).collect::<Vec<_>>()
+    };
+    let states = pieces.stretches.par_iter().zip(&estimate.starts).flat_map_iter(states).collect();
+    Refined { anchors: firsts.par_windows(2).map(anchors).collect(), states, flow, scales: estimate.scales }
 }
