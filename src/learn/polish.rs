@@ -21,6 +21,8 @@ use crate::{Automaton, Result};
 const GROWTH: usize = 4;
 /// The steps at one horizon. The last horizon's fit is a good start, so few are needed.
 const STEPS: usize = 12;
+/// Runs across this many visits show a cycle's timing. Much longer ones graze guards, and respond to nudges erratically.
+const ENOUGH_VISITS: usize = 6;
 /// The rounds in which terms may come and go.
 const SELECTIONS: usize = 3;
 /// The most rows that are fitted. Beyond them the standard errors are small enough for any use.
@@ -333,10 +335,11 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
     let parameters = &tunable.parameters;
     let mut kept: Option<(Shots, Estimate, Outcome)> = None;
     let (mut errors, mut at_noise) = (Vec::new(), true);
+    let enough = ENOUGH_VISITS * problem.data.rows() / candidate.found.visits.len();
     for (level, &horizon) in horizons.iter().enumerate() {
-        // A model that leaves only noise is good enough to start the longest runs from.
-        let is_end = level == 0 || level + 1 == horizons.len();
-        if !is_end && at_noise {
+        // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
+        let is_last = level + 1 == horizons.len() || (level > 0 && at_noise && horizon >= enough);
+        if level > 0 && at_noise && !is_last {
             errors.push(errors[level - 1]);
             continue;
         }
@@ -349,7 +352,7 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
         fit.descend(&mut estimate, &[], 2);
         fit.descend(&mut estimate, &active, STEPS);
         (0..SELECTIONS)
-            .filter(|_| is_end && !problem.is_exact())
+            .filter(|_| (level == 0 || (is_last && !at_noise)) && !problem.is_exact())
             .all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS));
         let outcome = Outcome::of(&shots, &estimate, noise);
         dbgl!(
@@ -378,6 +381,7 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
             break;
         }
         kept = Some((shots, estimate, outcome));
+ if is_last && at_noise { break; }
     }
     let Some((shots, estimate, outcome)) = kept else { return Ok(()) };
     let (active, mut standard_errors) = (parameters.active(&estimate.parameters), vec![0.0; estimate.parameters.len()]);
