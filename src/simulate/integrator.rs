@@ -22,6 +22,8 @@ pub(crate) const PATIENCE: usize = 200;
 pub(crate) const RECOVERED: f64 = 1.0 / 64.0;
 /// The share of a state's size that adds to its range, so that a state far outside that range stays cheap.
 pub(crate) const SIZE_SHARE: f64 = 1e-3;
+/// A state that stays far below its range has its size as its scale, down to this share of the range.
+pub(crate) const LEAST_SHARE: f64 = 1e-4;
 /// A state with no known range has at least this share of the largest state as its scale. Otherwise one that is zero
 /// but for rounding would be followed to its last digit.
 const NEGLIGIBLE: f64 = 1e-6;
@@ -57,7 +59,7 @@ pub(crate) fn seen_range(automaton: &Automaton, id: VarId) -> Option<f64> {
 struct Lane {
     variable: usize,
     range: Option<f64>,
-    /// The largest size so far, which is the scale where no range is known.
+    /// The largest size so far.
     peak: f64,
     resting: bool,
     start: f64,
@@ -185,7 +187,10 @@ impl Integrator {
         let mut worst = 0.0;
         for lane in &self.lanes {
             let size = lane.peak.max(rates.registers[lane.variable].abs());
-            let scale = lane.range.map_or(size + NEGLIGIBLE * largest, |range| range + SIZE_SHARE * size);
+            let scale = match lane.range {
+                Some(range) => size.max(LEAST_SHARE * range).min(range + SIZE_SHARE * size),
+                None => size + NEGLIGIBLE * largest,
+            };
             // A sum, unlike `max`, keeps a NaN.
             worst += (length * lane.blend(&ERROR)).abs() / scale;
         }

@@ -8,7 +8,7 @@ mod warmup;
 
 pub(crate) use differential::CHECK_SLACK;
 pub(crate) use guards::{GRAZE, PRECISION, STRETCH};
-pub(crate) use integrator::{CRAWL, PATIENCE, RECOVERED, SIZE_SHARE, seen_range};
+pub(crate) use integrator::{CRAWL, LEAST_SHARE, PATIENCE, RECOVERED, SIZE_SHARE, seen_range};
 pub(crate) use simulator::SAME_INSTANT;
 pub use simulator::{RunState, Simulator, Switch};
 pub use warmup::{Estimate, Estimator};

@@ -63,7 +63,8 @@ pub(in crate::export) struct Field {
     about: String,
     is_input: bool,
     smooth: bool,
-    tolerance: [String; 2],
+    least_scale: String,
+    most_scale: String,
     noise: String,
     unit: String,
     drift: String,
@@ -238,13 +239,15 @@ impl<'a> Scope<'a> {
         if let Some(column) = variable.column.as_ref().filter(|column| **column != variable.name) {
             about += &format!(", the column \"{column}\"");
         }
+        let [least_scale, most_scale] = self.tuning.scale(id).map(number);
         Field {
             id,
             name: self.fields[id.0].clone(),
             about: comment(&about),
             is_input: matches!(variable.role, Role::Input { .. }),
             smooth: variable.role == Role::Input { held: false },
-            tolerance: self.tuning.tolerance(id).map(number),
+            least_scale,
+            most_scale,
             noise: number(self.tuning.noise(id)),
             unit: number(self.tuning.unit(id)),
             drift: number(self.tuning.drift(id)),

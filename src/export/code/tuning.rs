@@ -4,7 +4,9 @@ use crate::Automaton;
 use crate::automaton::{Role, Timing};
 use crate::export::Float;
 use crate::expr::{VarId, rounded};
-use crate::simulate::{CHECK_SLACK, CRAWL, GRAZE, PRECISION, RECOVERED, SAME_INSTANT, SIZE_SHARE, STRETCH, seen_range};
+use crate::simulate::{
+    CHECK_SLACK, CRAWL, GRAZE, LEAST_SHARE, PRECISION, RECOVERED, SAME_INSTANT, SIZE_SHARE, STRETCH, seen_range,
+};
 
 /// Tuning needs no more digits than this, and more would only look exact.
 const DIGITS: usize = 3;
@@ -59,6 +61,8 @@ impl<'a> Tuning<'a> {
         let periods = |count: f64| rounded(count * period, DIGITS);
         let steps = [
             ("SAME_INSTANT", precision.instant, "Two instants this share of a period apart are the same."),
+            ("TOLERANCE", precision.tolerance, "The error estimate allowed in one step, over a state's scale."),
+            ("SIZE_SHARE", SIZE_SHARE, "A state far above `MOST_SCALE` has this share of its size as its scale."),
             ("LONGEST_STEP", periods(STRETCH), "The longest step of the integrator."),
             ("SHORTEST_STEP", periods(precision.instant), "The shortest step."),
             ("CRAWL", periods(CRAWL), "The shortest step after many shorter ones, as when `sign` sticks."),
@@ -83,14 +87,10 @@ impl<'a> Tuning<'a> {
         }
     }
 
-    /// The error allowed in one step for a state: an absolute part, and a share of its size.
-    pub(super) fn tolerance(&self, id: VarId) -> [f64; 2] {
-        let tolerance = self.precision.tolerance;
-        let parts = match seen_range(self.automaton, id) {
-            Some(range) => [range, SIZE_SHARE],
-            None => [SIZE_SHARE * self.size(id), 1.0],
-        };
-        parts.map(|part| rounded(tolerance * part, DIGITS))
+    /// The bounds on a state's scale, which is otherwise its largest size so far.
+    pub(super) fn scale(&self, id: VarId) -> [f64; 2] {
+        let range = seen_range(self.automaton, id);
+        [LEAST_SHARE * range.unwrap_or(self.size(id)), range.unwrap_or(f32::MAX.into())].map(|x| rounded(x, DIGITS))
     }
 
     /// The standard deviation that the tracker assumes for measurements of a signal.
