@@ -133,7 +133,7 @@ impl Guards {
 
     fn prospect(&self, slots: [usize; 3]) -> Prospect {
         let of_test = |test: usize| {
-            let [a, b, c] = slots.map(|slot| self.margin(slot, test));
+            let (a, b, c) = (self.margin(slots[0], test), self.margin(slots[1], test), self.margin(slots[2], test));
             let highest = a.max(b).max(c);
             if highest >= self.tests[test].least {
                 Prospect::Touched

@@ -235,8 +235,8 @@ impl Integrator {
     fn fit_curves(&mut self, length: f64) {
         self.per_length = 1.0 / length;
         for lane in &mut self.lanes {
-            let [change, bump] = [lane.blend(&RESULT), lane.blend(&DENSE)].map(|slope| length * slope);
-            let [first, last] = [lane.slopes[0], lane.slopes[6]].map(|slope| length * slope);
+            let (change, bump) = (length * lane.blend(&RESULT), length * lane.blend(&DENSE));
+            let (first, last) = (length * lane.slopes[0], length * lane.slopes[6]);
             // Hermite's cubic, plus a quartic that vanishes with its slope at both ends.
             lane.curve = [first, 3.0 * change - 2.0 * first - last + bump, first + last - 2.0 * (change + bump), bump];
         }

@@ -32,6 +32,7 @@ fn build_many(folder: &Path, prelude: &str, modules: impl Iterator<Item = (Strin
 #[test]
 fn rust_test_benches_repeat_simulate() {
     let double = systems::all().into_iter().map(|system| (system, Float::F64, 1e-6));
+    let double = double.chain([(systems::dry_friction(), Float::F64, 1e-4)]);
     let cases: Vec<_> = double.chain(robust_systems().into_iter().map(|system| (system, Float::F32, 2e-3))).collect();
     let module = |(system, float, _): &(_, _, _)| {
         (source(system, Target::Rust, *float, true).replace("fn main", "pub fn main"), "MODULE::main()".to_owned())

@@ -90,7 +90,9 @@ fn rust_is_clean_and_compiles_for_cortex_m4_with_no_panic() {
     }
     write(folder, "lib.rs", root);
     write(folder, "Cargo.toml", include_str!("drivers/firmware.toml"));
-    output_of(tool("rustfmt", folder).args(["--check", "--edition=2024"]).args(files));
+    for edition in ["--edition=2021", "--edition=2024"] {
+        output_of(tool("rustfmt", folder).args(["--check", edition]).args(&files));
+    }
     let cargo = || {
         let mut cargo = tool("cargo", folder);
         cargo.env("CARGO_TARGET_DIR", folder.join("target"));

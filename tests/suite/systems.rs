@@ -203,6 +203,14 @@ pub fn duffing() -> System {
     model.run(1000)
 }
 
+/// A mass that sticks and slips. It is not in [`all`], since tools follow a flow that sticks only roughly.
+pub fn dry_friction() -> System {
+    let mut model = Model::new("dry_friction", Timing::Continuous, 0.1);
+    let (v, force) = (model.state("v", 0.3), model.input("force", false, |t| 0.8 * (0.6 * t).sin()));
+    model.location("only", [(v, var(force) - num(0.5) * var(v).call(Func::Sign))]);
+    model.run(100)
+}
+
 /// An output beside a differential equation, at uneven times that don't begin at 0 and repeat where the input steps.
 pub fn gauge() -> System {
     let mut model = Model::new("gauge", Timing::Continuous, 1e-5);

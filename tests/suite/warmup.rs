@@ -1,12 +1,12 @@
 //! Estimates of the location and the unmeasured values from measured rows.
 
-use modeforge::automaton::Variables;
+use modeforge::automaton::{Timing, Variables};
 use modeforge::expr::VarId;
 use modeforge::simulate::{Estimator, Outset, simulate};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::systems::{self, System, WARMUP, tabulate, worst_error};
+use crate::systems::{self, Model, System, WARMUP, affine, tabulate, worst_error};
 
 const HEIGHT: VarId = VarId(2);
 const SPEED: VarId = VarId(3);
@@ -115,4 +115,14 @@ fn a_jump_that_no_edge_explains_leaves_the_rows_after_it() {
     let estimate = Estimator::new(&automaton).estimate(&kicked, 0..WARMUP, None).unwrap();
     assert!((4..=11).contains(&estimate.explained), "{}", estimate.explained);
     assert!((estimate.state.values[SPEED.0] - states[19].values[SPEED.0]).abs() < 1e-6);
+}
+
+#[test]
+fn a_difference_equation_may_reach_back_further_than_one_fit() {
+    let mut model = Model::new("echo", Timing::Discrete, 1.0);
+    let (y, u) = (model.state("y", 0.0), model.input("u", true, |t| (t * t).sin()));
+    let oldest = (0..90).fold(y, |newer, _| model.past(newer, 0.0));
+    model.location("only", [(y, affine(0.0, [(0.5, oldest), (1.0, u)]))]);
+    let System { automaton, truth, .. } = model.run(300);
+    assert!(worst_error(&automaton, &truth, &simulate(&automaton, &truth, Some(100)).unwrap().trace, 0) < 1e-12);
 }

@@ -13,6 +13,8 @@ const NUDGE: f64 = 1e-5;
 const LARGEST_NUDGE: f64 = 1e-2;
 /// A timer that ran before the window is tried as running out at these shares of it.
 const TIMER_STARTS: [f64; 5] = [0.01, 0.25, 0.5, 0.75, 0.99];
+/// Only this many runs that follow edges are fitted, the closest first. A small model has no more.
+const MOST_SEEDS: usize = 12;
 
 // What a run pays for an unlikely story, in units of chi-squared: 4 is worth two standard deviations.
 const FOR_A_SWITCH: f64 = 2.0;
@@ -31,11 +33,23 @@ struct Candidate {
     penalty: f64,
 }
 
+/// A run that follows edges, and is yet to be fitted.
+struct Seed {
+    trial: Trial,
+    unknowns: Vec<Unknown>,
+    penalty: f64,
+}
+
+/// The robust chi-squared of a run, given each signal's standard deviation.
+fn cost(trial: &Trial, spreads: &[f64]) -> f64 {
+    trial.residuals.iter().zip(spreads.iter().cycle()).map(|(residual, spread)| loss(residual / spread)).sum()
+}
+
 impl Estimator<'_> {
     /// The most likely run through a window. `previous` is an estimate for its first row, and `origin` the row from
     /// which clocks count without one.
     pub(super) fn best(&mut self, window: &Window, previous: Option<&RunState>, origin: usize) -> Option<Trial> {
-        let (mut candidates, mut unsettled) = (Vec::new(), Vec::new());
+        let (mut candidates, mut places) = (Vec::new(), Vec::new());
         // Staying in one location is smooth to fit, and most windows hold no switch.
         for location in (0..self.automaton.locations.len()).map(LocationId) {
             let (guess, unknowns) = self.guess(window, location, previous, origin);
@@ -43,14 +57,23 @@ impl Estimator<'_> {
             let free = stay.as_ref().and_then(|stay| self.trial(window, stay.start.clone(), true, |_| ()));
             let calm = free.as_ref().is_some_and(|free| free.switches == 0);
             let penalty = if calm { 0.0 } else { FOR_IGNORING_A_GUARD };
-            unsettled.push((guess, unknowns, calm, stay.as_ref().map(|stay| stay.start.clone())));
+            places.push((guess, unknowns, calm, free));
             candidates.extend(stay.map(|trial| Candidate { trial, penalty }));
         }
         let settled = candidates.iter().any(|each| each.penalty == 0.0 && self.explains(&each.trial, 0.0));
-        for (guess, unknowns, calm, stay) in unsettled {
-            if !(calm && settled) {
-                self.add_switching(window, guess, stay.filter(|_| !calm), unknowns, &mut candidates);
+        let mut seeds = Vec::new();
+        for (guess, unknowns, calm, free) in places {
+            if !calm {
+                seeds.extend(free.map(|trial| Seed { trial, unknowns: unknowns.clone(), penalty: 0.0 }));
             }
+            if !(calm && settled) {
+                seeds.extend(self.seeds(window, guess, unknowns));
+            }
+        }
+        let noise: Vec<_> = self.signals.iter().map(|signal| signal.noise).collect();
+        seeds.sort_by_cached_key(|seed| cost(&seed.trial, &noise) as u64);
+        for Seed { trial, unknowns, penalty } in seeds.into_iter().take(MOST_SEEDS) {
+            candidates.extend(self.fit(window, trial.start, &unknowns, true).map(|trial| Candidate { trial, penalty }));
         }
         for candidate in &mut candidates {
             candidate.penalty += self.surprise(&candidate.trial, previous);
@@ -58,39 +81,30 @@ impl Estimator<'_> {
         self.choose(candidates)
     }
 
-    /// Adds runs that follow edges. They start from fits to the first rows, which come before most switches.
-    fn add_switching(
-        &mut self,
-        window: &Window,
-        guess: RunState,
-        stay: Option<RunState>,
-        mut unknowns: Vec<Unknown>,
-        candidates: &mut Vec<Candidate>,
-    ) {
-        let mut starts = Vec::from_iter(stay);
+    /// Runs from one location that follow edges. They start from fits to the first rows, which precede most switches.
+    fn seeds(&mut self, window: &Window, guess: RunState, mut unknowns: Vec<Unknown>) -> Vec<Seed> {
+        let mut starts = Vec::new();
         if self.automaton.timing != Timing::Discrete && self.order > 1 {
             for rows in [self.order + 1, window.rows() / 2] {
                 let head = self.window(window.trace, window.first, window.last.min(window.first + rows.max(1) - 1));
                 starts.extend(self.fit(&head, guess.clone(), &unknowns, false).map(|trial| trial.start));
             }
-        } else {
-            starts.push(guess.clone());
         }
-        for start in &starts {
-            candidates.extend(
-                self.fit(window, start.clone(), &unknowns, true).map(|trial| Candidate { trial, penalty: 0.0 }),
-            );
+        let last = starts.pop().unwrap_or(guess);
+        let timers = self.timers(last.location);
+        let mut seed = |start, unknowns: &[Unknown], penalty| {
+            Some(Seed { trial: self.trial(window, start, true, |_| ())?, unknowns: unknowns.to_vec(), penalty })
+        };
+        let mut seeds: Vec<_> =
+            starts.into_iter().chain([last.clone()]).filter_map(|start| seed(start, &unknowns, 0.0)).collect();
+        let nudge = NUDGE * window.duration() / window.rows() as f64;
+        unknowns.push(Unknown { variable: Variables::DWELL.0, nudge, prior: None });
+        for (timer, share) in timers.iter().flat_map(|timer| TIMER_STARTS.map(|share| (timer, share))) {
+            let mut start = last.clone();
+            start.values[Variables::DWELL.0] = (timer - share * window.duration().min(*timer)).max(0.0);
+            seeds.extend(seed(start, &unknowns, FOR_A_TIMER));
         }
-        unknowns.push(Unknown { variable: Variables::DWELL.0, nudge: NUDGE * self.automaton.period, prior: None });
-        for timer in self.timers(guess.location) {
-            for share in TIMER_STARTS {
-                let mut start = starts.last().unwrap_or(&guess).clone();
-                start.values[Variables::DWELL.0] = (timer - share * window.duration()).max(0.0);
-                candidates.extend(
-                    self.fit(window, start, &unknowns, true).map(|trial| Candidate { trial, penalty: FOR_A_TIMER }),
-                );
-            }
-        }
+        seeds
     }
 
     /// The values of `dwell` at which a guard of the location, that is linear in `dwell` alone, changes.
@@ -187,9 +201,7 @@ impl Estimator<'_> {
     fn choose(&self, candidates: Vec<Candidate>) -> Option<Trial> {
         let spreads = candidates.iter().map(|candidate| self.spreads(&candidate.trial));
         let spreads = spreads.reduce(|a, b| a.iter().zip(b).map(|(a, b)| a.min(b)).collect())?;
-        let cost = |trial: &Trial| -> f64 {
-            trial.residuals.iter().zip(spreads.iter().cycle()).map(|(residual, spread)| loss(residual / spread)).sum()
-        };
+        let cost = |trial: &Trial| cost(trial, &spreads);
         let closest = candidates.iter().map(|each| &each.trial).min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
         let variance = self.variance(closest, &spreads);
         let score = |candidate: &Candidate| cost(&candidate.trial) / variance + candidate.penalty;

@@ -36,6 +36,7 @@ impl Window<'_> {
 }
 
 /// A value of the start state that the fit chooses.
+#[derive(Clone)]
 pub(super) struct Unknown {
     pub(super) variable: usize,
     /// The change from which its derivatives are taken.

@@ -120,7 +120,9 @@ impl<'a> Estimator<'a> {
         let intervals = rows.len().min(HISTORY) - 1;
         let windows = intervals.div_ceil(WINDOW - 1).max(1);
         let border = |index: usize| rows.end - 1 - intervals + intervals * index / windows;
-        for index in 0..windows {
+        // The first windows may end before the past samples of a long difference equation are all there.
+        let order = self.order;
+        for index in (0..windows).filter(|index| index + 1 == windows || border(index + 1) >= order) {
             let previous = history.pop();
             history.extend(self.explain(trace, border(index)..border(index + 1) + 1, previous.as_ref(), rows.start)?.0);
         }
@@ -139,6 +141,9 @@ impl<'a> Estimator<'a> {
         let needed = if discrete { self.order.max(1) } else { 1 };
         if rows.is_empty() || rows.end < needed {
             return Err(trace.error(format!("the model needs a warm-up of at least {needed} rows")));
+        }
+        if rows.end > trace.rows() {
+            return Err(trace.error(format!("it has no row {}", rows.end - 1)));
         }
         self.measure_signals(trace, rows.clone());
         let last = rows.end - 1;
