@@ -32,7 +32,8 @@ def run(case: Case, stride: int, parts: int) -> Rows:
     references = {variable.name: variable.valueReference for variable in description.modelVariables}
     inputs = [variable.valueReference for variable in description.modelVariables if variable.causality == "input"]
     signals = [references.get(each["name"] + "_2", references.get(each["name"])) for each in case["signals"]]
-    unit = instantiate_fmu(extract(case["file"], Path(f"{case['file']}.{stride}.{parts}").resolve()), description, "CoSimulation")
+    folder = Path(f"{case['file']}.{stride}.{parts}").resolve()
+    unit = instantiate_fmu(extract(case["file"], folder), description, "CoSimulation")
 
     def give(row: int, elapsed: float) -> None:
         for reference, curves in zip(inputs, case["inputs"], strict=True):
@@ -61,7 +62,7 @@ def error(case: Case, rows: Rows) -> float:
     """The largest difference from the expected run, over each signal's range."""
     assert all(cells[0] == case["locations"][row] for row, cells in rows.items()), f"{case['file']}: wrong location"
     return max(
-        abs(cells[column] - samples[row]) / (max(samples) - min(samples))
+        math.fabs(cells[column] - samples[row]) / float(max(samples) - min(samples))
         for column, samples in enumerate((each["samples"] for each in case["signals"]), 1)
         for row, cells in rows.items()
     )
