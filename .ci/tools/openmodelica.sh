@@ -4,5 +4,3 @@ if [ ! -x "$TOOLS/omc/bin/omc" ]; then
 fi
 # The folder also holds a C compiler and many common programs, which must not hide the system's.
 export PATH="$PATH:$TOOLS/omc/bin"
-# Without this, omc looks for the compiler of the machine that built it.
-export CC="${CC:-cc}"

@@ -120,6 +120,8 @@ pub struct Accuracy {
     pub tolerance: f64,
     /// The root mean square error of free runs over the training traces. `None` when one diverged.
     pub free_run: Option<f64>,
+    /// How far the training samples lie from the runs that the deviations of flows and guards allow. 0 when unknown.
+    pub deviation: f64,
 }
 
 /// The contents of an automaton, before validation.

@@ -197,7 +197,13 @@ impl Draw {
             edges: self.some(|draw| draw.edge(variables)),
             start: Start { location: LocationId(1), values: self.list(count, |draw| random_number(&mut draw.rng)) },
             accuracy: (variables.predicted().into_iter())
-                .map(|signal| Accuracy { signal, noise: self.size(), tolerance: self.size(), free_run: self.maybe() })
+                .map(|signal| Accuracy {
+                    signal,
+                    noise: self.size(),
+                    tolerance: self.size(),
+                    free_run: self.maybe(),
+                    deviation: self.size(),
+                })
                 .collect(),
         }
     }

@@ -229,8 +229,7 @@ fn accuracy(parts: &Parts) -> Check {
     signals.sort_unstable();
     let complete = signals.is_empty() || signals == parts.variables.predicted();
     require!(complete, "it must have one entry for each state and output, or none");
-    parts
-        .accuracy
-        .iter()
-        .try_for_each(|each| error_figures([each.noise, each.tolerance].into_iter().chain(each.free_run)))
+    parts.accuracy.iter().try_for_each(|each| {
+        error_figures([each.noise, each.tolerance, each.deviation].into_iter().chain(each.free_run))
+    })
 }

@@ -117,7 +117,13 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
         let tolerance = tolerance.filter(|tolerance| tolerance.is_finite() && *tolerance > 0.0);
         let tolerance = tolerance.ok_or_else(|| invalid(name, "it needs a tolerance above 0".into()))?;
         let noise = trained.map_or(0.0, |trained| trained.noise.min(tolerance / NOISE_LIMIT));
-        Ok(Accuracy { signal, noise, tolerance, free_run: trained.and_then(|trained| trained.free_run) })
+        Ok(Accuracy {
+            signal,
+            noise,
+            tolerance,
+            free_run: trained.and_then(|trained| trained.free_run),
+            deviation: 0.0,
+        })
     };
     let mut parts = automaton.clone().into_parts();
     parts.accuracy = automaton.variables.predicted().into_iter().map(accuracy).collect::<Result<_>>()?;

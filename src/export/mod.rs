@@ -102,7 +102,9 @@ pub fn export(automaton: &Automaton, target: Target, options: &Options, stem: &s
         return Err(target.refusal("only Rust and C have f32"));
     }
     if target != Target::SpaceEx && options.verification != Verification::default() {
-        return Err(target.refusal("--widen, --initial, --inputs, --forbidden and --horizon are for SpaceEx"));
+        return Err(
+            target.refusal("--widen, --initial, --inputs, --worst-inputs, --forbidden and --horizon are for SpaceEx")
+        );
     }
     match target {
         Target::SpaceEx => spaceex::export(automaton, options),

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::deviation::Stretch;
 use super::guards::{self, Structure, Taste};
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
@@ -33,6 +34,8 @@ pub(super) struct Candidate {
     pub flows_at_noise: bool,
     /// The runs that were fitted to the traces, each with its last row.
     pub fitted: Vec<(Outset, usize)>,
+    /// The parts of the traces that it explains without a break.
+    pub stretches: Vec<Stretch>,
 }
 
 impl Candidate {
@@ -86,6 +89,7 @@ impl Candidate {
             at_noise: false,
             flows_at_noise: false,
             fitted: Vec::new(),
+            stretches: Vec::new(),
         };
         if problem.is_exact() {
             candidate.error = candidate.free_run(problem, &noise)?;
@@ -106,6 +110,7 @@ impl Candidate {
     /// Returns those errors as one multiple of the noise.
     fn free_run(&mut self, problem: &Problem, noise: &[f64]) -> Result<f64> {
         let runs = Runs::new(problem, &self.found, &self.structure);
+        self.stretches = Stretch::all(&runs, &self.automaton, &self.fitted);
         let firsts = self
             .found
             .visits
@@ -164,6 +169,7 @@ fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timi
             noise,
             tolerance: data.tolerance(signal).unwrap_or(TOLERANCE_IN_SIGMAS * worst),
             free_run: None,
+            deviation: 0.0,
         }
     };
     let durations = data.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));

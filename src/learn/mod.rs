@@ -2,6 +2,7 @@
 
 macro_rules! dbgl { ($($t:tt)*) => { if std::env::var_os("MFD").is_some() { eprintln!($($t)*) } } }
 mod candidate;
+mod deviation;
 mod findings;
 mod guards;
 mod linear;
@@ -78,7 +79,8 @@ pub fn learn(spec: &Spec, traces: &[Trace], progress: &(dyn Fn(&str) + Sync)) ->
     };
     let mut segments: Vec<Segment> = visits.map(segment).collect();
     segments.sort_by_key(|segment| (segment.trace, segment.first_row));
-    Ok(Learned { automaton: best.automaton, segments, findings })
+    let automaton = deviation::measure(best.automaton, &data, &best.stretches)?;
+    Ok(Learned { automaton, segments, findings })
 }
 
 fn check(spec: &Spec, traces: &[Trace]) -> Result<()> {

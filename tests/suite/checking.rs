@@ -56,7 +56,13 @@ fn noise_within_the_tolerance_is_no_deviation() {
         let size = |id| system.automaton.seen(id).map_or(1.0, |seen| 0.003 * (seen.high - seen.low));
         let noisy = altered(&system, |id, _, x| x + size(id) * random.random_range(-1.7..1.7));
         let mut parts = system.automaton.clone().into_parts();
-        let accuracy = |signal| Accuracy { signal, noise: size(signal), tolerance: 4.0 * size(signal), free_run: None };
+        let accuracy = |signal| Accuracy {
+            signal,
+            noise: size(signal),
+            tolerance: 4.0 * size(signal),
+            free_run: None,
+            deviation: 0.0,
+        };
         parts.accuracy = parts.variables.predicted().into_iter().map(accuracy).collect();
         let verdict = verdict(&Automaton::new(parts).unwrap(), &noisy);
         assert!(verdict.deviations.is_empty(), "{}: {verdict}", system.automaton.name);

@@ -92,6 +92,7 @@ impl Tracked {
             noise: noise * range(&system.automaton, signal),
             tolerance: 0.0,
             free_run: None,
+            deviation: 0.0,
         };
         let mut parts = system.automaton.clone().into_parts();
         parts.accuracy = parts.variables.predicted().into_iter().map(accuracy).collect();

@@ -20,3 +20,4 @@ mod spaceex;
 mod systems;
 mod verifier;
 mod warmup;
+mod widening;

@@ -6,8 +6,9 @@ use std::process::Command;
 
 use modeforge::automaton::{Role, Timing};
 use modeforge::import::import;
+use modeforge::learn::learn;
 use modeforge::simulate::simulate;
-use modeforge::{Automaton, Trace};
+use modeforge::{Automaton, Spec, Trace, trace};
 
 use crate::interchange::{free_run, mean_error, model_path};
 use crate::modelica::{HAND_WRITTEN, bench, component};
@@ -27,7 +28,13 @@ fn omc(folder: &Path, text: &str, name: &str) -> Results {
            simulate({name}, outputFormat="csv", fileNamePrefix="run", simflags="-alarm=120 -r=result.csv"); getErrorString();"#
     );
     std::fs::write(folder.join("run.mos"), script).unwrap();
-    let output = Command::new("omc").arg("run.mos").current_dir(folder).output().expect("omc must be on the path");
+    // Without CC, conda-forge's omc looks for the compiler of the machine that built it.
+    let output = Command::new("omc")
+        .arg("run.mos")
+        .env("CC", "cc")
+        .current_dir(folder)
+        .output()
+        .expect("omc must be on the path");
     // omc exits with 0 whatever happens.
     let log = String::from_utf8_lossy(&output.stdout);
     assert!(log.contains("The simulation finished successfully") && !log.contains("Error"), "{name}: {log}");
@@ -130,6 +137,25 @@ fn imports_of_hand_written_models_run_as_in_openmodelica() {
             1,
             "",
         );
+    }
+}
+
+#[test]
+fn a_model_learned_from_a_result_file_runs_as_the_model_that_wrote_it() {
+    let specs = [("Ball", "state h, v\nflow h', v' in matrix"), ("Room", "state T\nflow T' in matrix")];
+    for (name, spec) in specs {
+        let (folder, spec) = (tempfile::tempdir().unwrap(), Spec::parse(spec, "spec.phi").unwrap());
+        let original = omc(folder.path(), &std::fs::read_to_string(model_path(&format!("{name}.mo"))).unwrap(), name);
+        let traces = trace::read(&folder.path().join("result.csv"), &spec.layout, &spec.variables).unwrap();
+        let automaton = learn(&spec, &traces, &|_| {}).unwrap().automaton;
+        let again = run(&component(&automaton), "Bench");
+        let times: Vec<_> =
+            (1..500).map(|row| traces[0].time()[0] + automaton.horizon * f64::from(row) / 500.0).collect();
+        for state in automaton.variables.predicted().into_iter().map(|id| &automaton.variables[id].name) {
+            let error = mean_error(&original.at(state, &times, false), &again.at(state, &times, false));
+            println!("{name} {state} {error:.1e}");
+            assert!(error < LIMIT, "{state} is off by {error:e} in\n{automaton}");
+        }
     }
 }
 

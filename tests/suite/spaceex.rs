@@ -2,11 +2,10 @@
 
 use modeforge::Automaton;
 use modeforge::automaton::Comparison::{Greater, Less};
-use modeforge::automaton::{Role, Timing};
+use modeforge::automaton::Timing;
 use modeforge::export::{Options, Target, Verification, export};
 use modeforge::expr::{Expr, Func};
 use modeforge::import::{from_spaceex, import};
-use modeforge::trace::Cubic;
 
 use crate::interchange::{assert_runs_alike, column, edited, free_run, mean_error, model_path, texts};
 use crate::systems::{self, System, WARMUP, is, num};
@@ -49,30 +48,13 @@ fn exportable() -> Vec<System> {
 
 /// The values at each row in the run that jumps as late as the invariants allow.
 fn latest_run(model: &Model, System { automaton, truth, .. }: &System) -> Vec<Vec<f64>> {
-    let (time, clock, discrete) =
-        (truth.time(), model.noted("role", "time").unwrap(), automaton.timing == Timing::Discrete);
     let (mut location, mut values) = (model.start, vec![0.0; model.names.len()]);
     model.assign(&model.initially, &mut values);
-    values[clock] = time[0];
+    values[model.noted("role", "time").unwrap()] = truth.time()[0];
     let mut rows = vec![values.clone()];
     for row in 1..truth.rows() {
-        let curve = |id| {
-            let (variable, samples) = (&automaton.variables[id], truth.column(id));
-            let curve = Cubic::between(
-                time,
-                samples,
-                row - usize::from(!discrete),
-                discrete || variable.role == Role::Input { held: true },
-            );
-            Some((model.noted("column", variable.column.as_ref()?)?, curve))
-        };
-        let inputs: Vec<_> = automaton.variables.inputs().into_iter().filter_map(curve).collect();
-        let choose = |values: &mut [f64]| {
-            inputs.iter().for_each(|(index, curve)| values[*index] = curve.at(values[clock] - time[row - 1]))
-        };
-        // A row shows a discrete step at its time, and no other jump.
-        let duration = time[row] - values[clock] + if discrete { 1e-6 } else { -1e-6 } * automaton.period;
-        model.advance(&mut location, &mut values, duration, &choose);
+        let moved = model.go_to_row(automaton, truth, row, 1.0, &mut location, &mut values);
+        assert!(moved, "{} is stuck before row {row}", automaton.name);
         let mut shown = values.clone();
         model.assign(model.locations[location].formula("invariant"), &mut shown);
         rows.push(shown);
@@ -95,13 +77,8 @@ fn every_export_keeps_the_rules_and_its_invariants_force_the_run() {
     // A sliding run jumps each time that it has crossed the invariants' slack, which is millions of times.
     for system in exportable().into_iter().filter(|system| system.automaton.name != "chatter") {
         let (automaton, variables) = (&system.automaton, &system.automaton.variables);
-        // A curve through an input's samples may leave their range by a little.
-        let inputs = variables.inputs().into_iter().map(|id| format!("-100 <= {} <= 100", variables[id].name));
-        let inputs = inputs.reduce(|a, b| format!("{a} & {b}"));
-        let [xml, config] = files(
-            automaton,
-            Verification { inputs, horizon: Some(2.0 * automaton.horizon), ..Verification::default() },
-        );
+        let [xml, config] =
+            files(automaton, Verification { horizon: Some(2.0 * automaton.horizon), ..Verification::default() });
         let model = Model::read(&xml, &config);
         let rows = latest_run(&model, &system);
         for id in variables.predicted() {
@@ -151,6 +128,21 @@ fn options_set_the_question() {
             model.jumps(model.start, &values).map(|(target, _)| &model.locations[target].attributes["name"]).collect();
         assert_eq!(targets, [expected]);
     }
+}
+
+#[test]
+fn invariants_for_the_worst_inputs_bound_one_variable_each() {
+    let [xml, config] =
+        files(&systems::thermostat().automaton, Verification { worst_inputs: true, ..Verification::default() });
+    let model = Model::read(&xml, &config);
+    assert!(
+        model
+            .locations
+            .iter()
+            .flat_map(|each| each.formula("invariant"))
+            .all(|bound| model.names.contains(&bound.name))
+    );
+    assert!(model.locations[0].texts["invariant"].starts_with("temp <= 23.13"));
 }
 
 #[test]

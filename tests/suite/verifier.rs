@@ -5,7 +5,14 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use modeforge::automaton::{Role, Timing};
+use modeforge::trace::Cubic;
+use modeforge::{Automaton, Trace};
 use quick_xml::events::Event;
+use rand::Rng;
+
+/// How many periods ahead a run looks for the end of its invariant.
+const LOOK_AHEAD: f64 = 4.0;
 
 type Function = Rc<dyn Fn(&[f64]) -> f64>;
 
@@ -142,11 +149,10 @@ impl Model {
             .unwrap_or_else(|| panic!("no param {name}"))
     }
 
-    /// The param whose note has this value.
+    /// The param whose note has this text as the value of a key.
     pub fn noted(&self, key: &str, value: &str) -> Option<usize> {
-        self.params
-            .iter()
-            .position(|param| serde_json::from_str::<serde_json::Value>(&param.texts["note"]).unwrap()[key] == value)
+        let entry = format!("\"{key}\":{}", serde_json::Value::from(value));
+        self.params.iter().position(|param| param.texts["note"].contains(&entry))
     }
 
     /// Sets each variable that the equations give, all at once.
@@ -187,27 +193,85 @@ impl Model {
         enabled.map(jump).filter(|(target, after)| self.locations[*target].holds("invariant", after))
     }
 
-    /// Runs for `duration`, and jumps only when an invariant forces it. Panics if the run is stuck.
-    pub fn advance(&self, location: &mut usize, values: &mut Vec<f64>, mut duration: f64, choose: &dyn Fn(&mut [f64])) {
-        let longest = self.config["sampling-time"].parse::<f64>().unwrap() / 8.0;
-        while duration > 0.0 {
-            let is_inside =
-                |step| self.locations[*location].holds("invariant", &self.flow(*location, values, step, choose));
-            let (mut inside, mut step) = (0.0, duration.min(longest));
-            let must_jump = !is_inside(step);
-            for _ in (0..40).filter(|_| must_jump) {
-                let middle = f64::midpoint(inside, step);
-                *(if is_inside(middle) { &mut inside } else { &mut step }) = middle;
+    /// A random state of the initial set.
+    pub fn draw_start(&self, random: &mut impl Rng) -> Vec<f64> {
+        let mut values = vec![0.0; self.names.len()];
+        for bound in &self.initially {
+            let (value, limit) = (&mut values[self.index(&bound.name)], (bound.right)(&[]));
+            *value = if bound.sign == "<=" { random.random_range(*value..=limit) } else { limit };
+        }
+        values
+    }
+
+    /// Runs on to a row of a trace, with its inputs. Returns false if the run is stuck.
+    ///
+    /// Once a guard lets it jump, it waits for the share `patience` of the time until an invariant forces it to.
+    pub fn go_to_row(
+        &self,
+        automaton: &Automaton,
+        trace: &Trace,
+        row: usize,
+        mut patience: f64,
+        location: &mut usize,
+        values: &mut Vec<f64>,
+    ) -> bool {
+        let (time, clock, discrete) =
+            (trace.time(), self.noted("role", "time").unwrap(), automaton.timing == Timing::Discrete);
+        let curve = |id| {
+            let (variable, samples) = (&automaton.variables[id], trace.column(id));
+            let held = discrete || variable.role == Role::Input { held: true };
+            Some((
+                self.noted("column", variable.column.as_ref()?)?,
+                Cubic::between(time, samples, row - usize::from(!discrete), held),
+                samples,
+            ))
+        };
+        let inputs: Vec<_> = automaton.variables.inputs().into_iter().filter_map(curve).collect();
+        // A curve may leave the range of its samples by a little, which the invariants forbid.
+        let range =
+            |samples: &[f64]| samples.iter().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(*x), high.max(*x)));
+        let inputs: Vec<_> = inputs.into_iter().map(|(index, curve, samples)| (index, curve, range(samples))).collect();
+        let choose = |values: &mut [f64]| {
+            inputs.iter().for_each(|(index, curve, (low, high))| {
+                values[*index] = curve.at(values[clock] - time[row - 1]).clamp(*low, *high)
+            });
+        };
+        // A row shows a discrete step at its time, and no other jump.
+        let end = time[row] + if discrete { 1e-9 } else { -1e-9 } * automaton.period;
+        let longest = automaton.period / 4.0;
+        let (mut left, mut wait) = (end - values[clock], None);
+        while left > 0.0 {
+            let is_inside = |after: &[f64]| self.locations[*location].holds("invariant", after);
+            let can_jump = |after: &[f64]| self.jumps(*location, after).next().is_some();
+            let until = |longest: f64, goes_on: &dyn Fn(&[f64]) -> bool| {
+                first_failure(longest, |step| goes_on(&self.flow(*location, values, step, &choose)))
+            };
+            if wait.is_none() && patience < 1.0 && can_jump(values) {
+                wait = Some(patience * until(LOOK_AHEAD * automaton.period, &is_inside));
             }
-            *values = self.flow(*location, values, step, choose);
-            duration -= step;
-            if must_jump {
-                let jump = self.jumps(*location, values).next();
-                (*location, *values) =
-                    jump.unwrap_or_else(|| panic!("stuck in {:?} at {values:?}", self.locations[*location].texts));
+            let is_watching = wait.is_none() && patience < 1.0;
+            let step = left.min(longest).min(wait.unwrap_or(f64::MAX));
+            let step = until(step, &|after| is_inside(after) && !(is_watching && can_jump(after)));
+            let after = self.flow(*location, values, step, &choose);
+            let (must_jump, may_jump) = (!is_inside(&after), wait == Some(step) && can_jump(&after));
+            (*values, left, wait) = (after, left - step, wait.map(|wait| wait - step).filter(|wait| *wait > 0.0));
+            if must_jump || may_jump {
+                let Some(jump) = self.jumps(*location, values).next() else { return false };
+                ((*location, *values), wait, patience) = (jump, None, 1.0);
             }
         }
+        true
     }
+}
+
+/// The first step up to `longest` for which `holds` fails, or else `longest`.
+fn first_failure(longest: f64, holds: impl Fn(f64) -> bool) -> f64 {
+    let (mut holding, mut failing) = (0.0, longest);
+    for _ in 0..if holds(longest) { 0 } else { 36 } {
+        let middle = f64::midpoint(holding, failing);
+        *(if holds(middle) { &mut holding } else { &mut failing }) = middle;
+    }
+    failing
 }
 
 /// The elements that have attributes, by tag, each with the texts of its children.

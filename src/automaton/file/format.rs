@@ -129,6 +129,8 @@ pub(super) struct Accuracy {
     pub noise: f64,
     pub tolerance: f64,
     pub free_run: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deviation: Option<f64>,
 }
 
 /// A string that remembers where it was read, so that a fault within it can be underlined.

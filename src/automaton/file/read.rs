@@ -298,7 +298,13 @@ impl Reader<'_> {
     }
 
     fn accuracy(&self, file: &format::Accuracy) -> Parsed<Accuracy> {
-        let format::Accuracy { noise, tolerance, free_run, .. } = *file;
-        Ok(Accuracy { signal: self.named(&file.signal)?, noise, tolerance, free_run })
+        let format::Accuracy { noise, tolerance, free_run, deviation, .. } = *file;
+        Ok(Accuracy {
+            signal: self.named(&file.signal)?,
+            noise,
+            tolerance,
+            free_run,
+            deviation: deviation.unwrap_or(0.0),
+        })
     }
 }

@@ -16,6 +16,7 @@ pub(super) fn write(model: &Automaton) -> String {
         noise: each.noise,
         tolerance: each.tolerance,
         free_run: each.free_run,
+        deviation: Some(each.deviation).filter(|deviation| *deviation != 0.0),
     });
     let file = format::Model {
         format: format::FORMAT.to_owned(),

@@ -54,7 +54,8 @@ impl Problem<'_> {
     /// Follows the edges that invariants force. The first edge is taken again if it holds: the chain has come round.
     fn follow_forced(&self, location: LocationId, first: Option<usize>, path: &mut Path) -> Outcome {
         self.follow(location, first, |edge, inequality, outcome| {
-            let condition = if Some(edge) == first { self.surely(inequality) } else { self.forcing(inequality) };
+            let condition =
+                if Some(edge) == first { self.surely(inequality).strict() } else { self.forcing(inequality) };
             path.decide(outcome.condition_before(&condition))
         })
     }

@@ -13,8 +13,8 @@ mod xml;
 
 use super::names::{Case, Namer};
 use super::{File, Options, Target};
-use crate::automaton::{Bounds, Inequality, LocationId, Start, Timing, Variables};
-use crate::expr::{Expr, Func, VarId};
+use crate::automaton::{Accuracy, Bounds, Inequality, LocationId, Start, Timing, Variables};
+use crate::expr::{Expr, Func, VarId, number, rounded};
 use crate::sets::{Budget, TooManyCases};
 use crate::simulate::Outset;
 use crate::{Automaton, Error, Result};
@@ -40,6 +40,9 @@ pub struct Verification {
     /// The states that must not be reached, such as 'x >= 25 | x <= 15'.
     #[arg(long, value_name = "SET", allow_hyphen_values = true)]
     pub forbidden: Option<String>,
+    /// Write each invariant for the worst case of the inputs that it reads, as Hyst needs for Flow*.
+    #[arg(long)]
+    pub worst_inputs: bool,
     /// How long runs last. By default, as long as the scenario or a training trace.
     #[arg(long, value_name = "TIME")]
     pub horizon: Option<f64>,
@@ -75,6 +78,7 @@ struct Problem<'a> {
     automaton: &'a Automaton,
     space: Space,
     widen: bool,
+    worst_inputs: bool,
     reads_dwell: bool,
     location: LocationId,
     /// The start of each of the model's variables.
@@ -94,13 +98,21 @@ pub(super) fn export(automaton: &Automaton, options: &Options) -> Result<Vec<Fil
     let forbidden = question.forbidden.as_ref().map(|text| config::forbidden(&problem, text)).transpose()?;
     let listing = xml::Listing::new(&problem, &graph, forbidden.as_ref())?;
     let config = config::write(&listing, forbidden.as_ref());
-    Ok(vec![File::main(listing.write()?), File { extension: Some("cfg"), ..File::main(config) }])
+    let near =
+        |own: &Accuracy| format!("{} of {}", number(rounded(own.deviation, 2)), automaton.variables[own.signal].name);
+    let near = automaton.accuracy.iter().map(near).collect::<Vec<_>>().join(", ");
+    let note =
+        question.widen.then(|| format!("the widened model has runs within about {near} at each explained sample"));
+    Ok(vec![File { note, ..File::main(listing.write()?) }, File { extension: Some("cfg"), ..File::main(config) }])
 }
 
 impl<'a> Problem<'a> {
     fn new(automaton: &'a Automaton, options: &Options) -> Result<Self> {
         let question = &options.verification;
         let (mut start, mut horizon) = (automaton.start.clone(), automaton.horizon);
+        if let Some(seen) = automaton.seen(Variables::TIME).filter(|_| question.widen) {
+            horizon = horizon.max(seen.high - start.values[Variables::TIME.0]);
+        }
         if let Some(scenario) = &options.scenario {
             let Outset { row, state, .. } = Outset::new(automaton, scenario, options.warmup)?;
             horizon = scenario.time()[scenario.rows() - 1] - scenario.time()[row];
@@ -110,18 +122,24 @@ impl<'a> Problem<'a> {
         if !(horizon > 0.0 && horizon.is_finite()) {
             return Err(refusal(format!("the horizon must be a positive time, not {horizon}")));
         }
-        if question.widen && automaton.accuracy.is_empty() {
-            return Err(refusal("the model was not learned, so it has no measured error to widen by"));
+        if question.widen && automaton.accuracy.iter().all(|accuracy| accuracy.deviation == 0.0) {
+            return Err(refusal("the model holds no measured deviations to widen by; `learn` measures them"));
         }
         let mut problem = Self {
             automaton,
             space: Space::new(automaton, options.scenario.as_ref()),
             widen: question.widen,
+            worst_inputs: question.worst_inputs,
             reads_dwell: automaton.reads(Variables::DWELL),
             location: start.location,
             initial: start.values.iter().map(|&value| Bounds { low: value, high: value }).collect(),
             horizon,
         };
+        for accuracy in automaton.accuracy.iter().filter(|_| question.widen && automaton.timing != Timing::Discrete) {
+            let Bounds { low, high } = problem.initial[accuracy.signal.0];
+            problem.initial[accuracy.signal.0] =
+                Bounds { low: low - accuracy.deviation, high: high + accuracy.deviation };
+        }
         if let Some(text) = &question.inputs {
             config::set_inputs(&mut problem, text)?;
         }

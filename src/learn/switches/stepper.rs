@@ -7,6 +7,7 @@ use crate::Trace;
 use crate::automaton::{Role, Variables};
 use crate::expr::{Expr, Program, VarId};
 use crate::learn::modes::{Flow, Problem};
+use crate::learn::prepare::Data;
 use crate::trace::Cubic;
 
 /// Bounds on a step's third-order term, as a share of a variable's range. The classical Runge-Kutta method then errs
@@ -40,15 +41,20 @@ impl<'a> Dynamics<'a> {
     }
 
     pub fn new(problem: &Problem<'a>, equations: &[(VarId, Expr)], parameters: usize) -> Self {
-        let (variables, discrete) = (problem.data.variables(), problem.data.is_discrete());
+        Self::on(problem.data, &problem.grid.sizes, problem.is_exact(), equations, parameters)
+    }
+
+    /// `sizes` are the variables' ranges, and `exact` asks for the accuracy that exact data needs.
+    pub fn on(data: &'a Data, sizes: &[f64], exact: bool, equations: &[(VarId, Expr)], parameters: usize) -> Self {
+        let (variables, discrete) = (data.variables(), data.is_discrete());
         let program = Program::new(variables.count() + parameters, equations.iter().map(|(_, value)| value));
         let computed = |id: VarId| equations.iter().position(|(target, _)| *target == id).map(|i| program.outputs()[i]);
         let rate = |&id: &VarId| match variables[id].role {
             Role::Past { of } => computed(of).unwrap_or(of.0),
             _ => computed(id).or(variables.derivative(id).map(|next| next.0)).unwrap_or(id.0),
         };
-        let signal = |id: VarId| computed(id).filter(|_| problem.data.order(id) == 0).unwrap_or(id.0);
-        let (memory, bend) = (variables.memory(), if problem.is_exact() { EXACT_BEND } else { NOISY_BEND });
+        let signal = |id: VarId| computed(id).filter(|_| data.order(id) == 0).unwrap_or(id.0);
+        let (memory, bend) = (variables.memory(), if exact { EXACT_BEND } else { NOISY_BEND });
         Self {
             rates: memory.iter().map(rate).collect(),
             signals: variables.predicted().into_iter().map(signal).collect(),
@@ -58,7 +64,7 @@ impl<'a> Dynamics<'a> {
                 .into_iter()
                 .map(|id| (id, variables[id].role == Role::Input { held: true }))
                 .collect(),
-            bounds: memory.iter().map(|id| bend * problem.grid.sizes[id.0]).collect(),
+            bounds: memory.iter().map(|id| bend * sizes[id.0]).collect(),
             variables,
             program,
             memory,
@@ -109,6 +115,17 @@ impl<'a> Stepper<'a> {
     pub fn place(&mut self, row: usize, memory: &[f64]) {
         self.memory.chunks_exact_mut(self.lanes).zip(memory).for_each(|(lanes, value)| lanes.fill(*value));
         (self.row, self.time) = (row, self.trace.time()[row]);
+    }
+
+    /// Moves to a time in the interval after `row`, with the memory as it is.
+    pub fn place_between(&mut self, row: usize, time: f64) {
+        (self.row, self.time) = (row, time);
+    }
+
+    /// The inputs at a time in the interval after `row`, its end included.
+    pub fn inputs_at(&mut self, row: usize, time: f64) -> impl Iterator<Item = f64> {
+        self.set_inputs(row, time);
+        self.dynamics.inputs.iter().map(|(id, _)| self.registers[id.0 * self.lanes])
     }
 
     /// The lanes of a parameter.

@@ -1,0 +1,175 @@
+//! Measures how far flows and guards must be widened for the automaton to contain its training traces.
+//!
+//! The proof is a run: for each stretch of explained rows, one is steered along the samples by adding small amounts to
+//! the flows and by switching where the trace did. What that run needed, and how near it stayed, are the deviations.
+//! `docs/spaceex.md` states what this guarantees.
+
+mod edges;
+mod run;
+mod steer;
+
+use rayon::prelude::*;
+
+use self::run::Course;
+use super::prepare::{Data, size};
+use super::runs::{Outset, Runs};
+use crate::automaton::{LocationId, Parts, Role, Timing};
+use crate::expr::{Expr, VarId};
+use crate::sets::magnitude;
+use crate::simulate::{RunState, Simulator};
+use crate::{Automaton, Result};
+
+/// Each measured figure is raised by this factor. Guards are looked at only at rows and switches, and another solver
+/// finds a slightly different run.
+const SAFETY: f64 = 1.1;
+/// A sample within this many tolerances is near enough. Among millions, some lie past the tolerance by chance.
+const NEAR: f64 = 1.25;
+/// The run of a difference equation goes through the samples, but for rounding of this share of their range.
+const ROUNDING: f64 = 1e-12;
+
+/// Visits that follow each other with no unexplained row or switch between them.
+#[derive(Debug, Clone)]
+pub(super) struct Stretch {
+    outset: Outset,
+    /// The location and the last row of each visit.
+    visits: Vec<(LocationId, usize)>,
+}
+
+impl Stretch {
+    /// The stretches of all traces. `fitted` are starts that a fit has improved.
+    pub fn all(runs: &Runs, automaton: &Automaton, fitted: &[(Outset, usize)]) -> Vec<Self> {
+        let (visits, locations) = (&runs.found.visits, &runs.structure.locations);
+        let mut goes_on: Vec<bool> = visits.iter().map(|visit| visit.exit.is_some()).collect();
+        runs.structure.unexplained.iter().for_each(|visit| goes_on[*visit] = false);
+        let mut stretches: Vec<Self> = Vec::new();
+        for (index, visit) in visits.iter().enumerate() {
+            if index == 0 || !goes_on[index - 1] || !edges::connects(automaton, locations[index - 1], locations[index])
+            {
+                let own = runs.outset(automaton, index, *visit.rows.start());
+                let better = fitted
+                    .iter()
+                    .find(|(other, _)| (other.trace, other.row, other.location) == (own.trace, own.row, own.location));
+                stretches.push(Self { outset: better.map_or(own, |(better, _)| better.clone()), visits: Vec::new() });
+            }
+            stretches.last_mut().into_iter().for_each(|last| last.visits.push((locations[index], *visit.rows.end())));
+        }
+        stretches
+    }
+
+    fn last_row(&self) -> usize {
+        self.visits[self.visits.len() - 1].1
+    }
+}
+
+/// The most that runs have needed.
+#[derive(Debug, Clone)]
+struct Needs {
+    /// What was added to each equation, by mode.
+    flows: Vec<Vec<f64>>,
+    /// How far each inequality was overruled, by edge.
+    guards: Vec<Vec<f64>>,
+    /// How far each state and output was from a sample. Infinite if the run diverged.
+    signals: Vec<f64>,
+}
+
+impl Needs {
+    fn none(automaton: &Automaton) -> Self {
+        Self {
+            flows: automaton.modes.iter().map(|mode| vec![0.0; mode.flow.len()]).collect(),
+            guards: automaton.edges.iter().map(|edge| vec![0.0; edge.guard.inequalities().count()]).collect(),
+            signals: vec![0.0; automaton.accuracy.len()],
+        }
+    }
+
+    fn with(mut self, other: Self) -> Self {
+        let own = self.flows.iter_mut().chain(&mut self.guards).chain([&mut self.signals]).flatten();
+        let other = other.flows.iter().chain(&other.guards).chain([&other.signals]).flatten();
+        own.zip(other).for_each(|(own, other)| raise(own, *other));
+        self
+    }
+}
+
+/// Raises a figure to `needed`. No figure is enough for NaN.
+fn raise(figure: &mut f64, needed: f64) {
+    *figure = if needed.is_nan() { f64::INFINITY } else { figure.max(needed) };
+}
+
+/// The automaton with its deviations. They stay unknown if a run can't be kept finite.
+pub(super) fn measure(automaton: Automaton, data: &Data, stretches: &[Stretch]) -> Result<Automaton> {
+    let course = Course::new(&automaton, data);
+    let follow = |stretch: &Stretch| match automaton.timing {
+        Timing::Discrete => course.step_through(stretch),
+        _ => run_free(&course, stretch).unwrap_or_else(|| steer::steer(&course, stretch)),
+    };
+    let needs = stretches.par_iter().map(follow).reduce(|| Needs::none(&automaton), Needs::with);
+    if needs.flows.iter().chain(&needs.guards).chain([&needs.signals]).flatten().any(|figure| !figure.is_finite()) {
+        return Ok(automaton);
+    }
+    let duration = |stretch: &Stretch| {
+        let time = data.traces[stretch.outset.trace].time();
+        time[stretch.last_row()] - time[stretch.outset.row]
+    };
+    let visits: usize = stretches.iter().map(|stretch| stretch.visits.len()).sum();
+    let visit = (stretches.iter().map(duration).sum::<f64>() / visits as f64).max(automaton.period);
+    Automaton::new(widened(&automaton, data, &needs, visit))
+}
+
+/// The needs of the model's own run, if that stays near the samples. It usually does, and is the cheapest to find.
+fn run_free(course: &Course, stretch: &Stretch) -> Option<Needs> {
+    /// A run that has strayed is given up within this many rows.
+    const ROWS_AT_ONCE: usize = 4096;
+    let (automaton, trace) = (course.automaton, &course.data.traces[stretch.outset.trace]);
+    let (mut needs, mut simulator) = (Needs::none(automaton), Simulator::new(automaton));
+    let mut state = RunState::new(stretch.outset.location, course.start(stretch));
+    simulator.settle(&mut state, trace, stretch.outset.row).ok()?;
+    let compare = |needs: &mut Needs, row: usize, state: &RunState| {
+        for (distance, accuracy) in needs.signals.iter_mut().zip(&automaton.accuracy) {
+            *distance = distance.max((trace.column(accuracy.signal)[row] - state.values[accuracy.signal.0]).abs());
+        }
+    };
+    compare(&mut needs, stretch.outset.row, &state);
+    for from in (stretch.outset.row..stretch.last_row()).step_by(ROWS_AT_ONCE) {
+        let to = stretch.last_row().min(from + ROWS_AT_ONCE);
+        simulator.advance(&mut state, trace, from, to, |row, state| compare(&mut needs, row, state)).ok()?;
+        if needs.signals.iter().zip(&automaton.accuracy).any(|(distance, own)| *distance > NEAR * own.tolerance) {
+            return None;
+        }
+    }
+    Some(needs)
+}
+
+/// Adds to what the runs needed the error that the samples can't rule out. `visit` is the mean length of a visit.
+fn widened(automaton: &Automaton, data: &Data, needs: &Needs, visit: f64) -> Parts {
+    let (mut parts, variables) = (Parts::clone(automaton), &automaton.variables);
+    for (accuracy, distance) in parts.accuracy.iter_mut().zip(&needs.signals) {
+        let is_exact = automaton.timing == Timing::Discrete && variables[accuracy.signal].role == Role::State;
+        let least = if is_exact { ROUNDING * data.sizes[accuracy.signal.0] } else { accuracy.tolerance };
+        accuracy.deviation = least.max(SAFETY * distance);
+    }
+    let of_signal = |id: VarId| {
+        parts.accuracy.iter().find(|own| own.signal == variables.signal(id).0).map_or(0.0, |own| own.deviation)
+    };
+    for (equation, needed) in parts.modes.iter_mut().flat_map(|mode| &mut mode.flow).zip(needs.flows.iter().flatten()) {
+        // This much more moves the signal by its deviation in one visit.
+        let unseen = (1..=data.order(equation.target))
+            .fold(of_signal(equation.target), |rate, order| rate * order as f64 / visit);
+        equation.deviation = unseen.max(SAFETY * needed);
+    }
+    let inequalities = parts.edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten());
+    for (inequality, needed) in inequalities.zip(needs.guards.iter().flatten()) {
+        // The samples lie beside the run, and must be inside the invariants too.
+        let measured = inequality
+            .value
+            .variables()
+            .into_iter()
+            .filter(|id| !matches!(variables[*id].role, Role::Derivative { .. }));
+        let slope = |id| magnitude(&inequality.value.derivative(id), &|id| automaton.seen(id)).unwrap_or(0.0);
+        inequality.deviation = SAFETY * needed + measured.map(|id| slope(id) * of_signal(id)).sum::<f64>();
+    }
+    parts
+}
+
+/// The range of an expression in training. Never 0.
+fn seen_size(automaton: &Automaton, expr: &Expr) -> f64 {
+    size(crate::sets::enclose(expr, &|id| automaton.seen(id)).into_iter().flat_map(|bounds| [bounds.low, bounds.high]))
+}
