@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::reform::reformed;
 use super::resize::merged;
 use super::{Flow, Labelling, Problem};
 use crate::learn::numeric::{mean, spread};
@@ -34,7 +35,7 @@ pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
         let Some(flow) = seed(&labelling, &mut tried, failures) else { break };
         let grown = flow.map(|flow| labelling.edited(&[], vec![flow]).settled());
         match grown.filter(|grown| grown.total < labelling.total && lasts(grown)) {
-            Some(grown) => (labelling, failures) = (merged(grown, true), 0),
+            Some(grown) => (labelling, failures) = (merged(reformed(grown, labelling.count()), true), 0),
             None => failures += 1,
         }
     }

@@ -3,6 +3,7 @@
 mod cover;
 mod labelling;
 mod problem;
+mod reform;
 mod resize;
 
 pub(super) use cover::{cover, is_hopeless};

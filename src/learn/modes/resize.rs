@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::cover::{first_window, lasts};
 use super::{Flow, Labelling};
+use super::reform::reformed;
 use crate::learn::numeric::{least_by, median, spread};
 
 /// Probes of each mode that a trial merge is fitted on.
@@ -143,7 +144,7 @@ pub(in crate::learn) fn improve(mut labelling: Labelling) -> Labelling {
             None => break,
         }
     }
-    labelling
+    reformed(labelling, 0)
 }
 
 /// The best labelling found for each number of modes from 1 to `most`, with ε as loose as that number needs.
@@ -170,5 +171,5 @@ pub(in crate::learn) fn sizes<'a>(known: &Labelling<'a>, most: usize) -> Vec<Lab
             offer(&mut best, trial);
         }
     }
-    best.into_iter().skip(1).flatten().collect()
+    best.into_iter().skip(1).flatten().map(|labelling| reformed(labelling, 0)).collect()
 }

@@ -8,7 +8,7 @@ mod probes;
 
 pub(super) use grid::Grid;
 pub(super) use noise::Noise;
-pub(super) use probes::{Batch, Level, Probes, natural_stride, read_by};
+pub(super) use probes::{Level, Probes, natural_stride, read_by};
 
 use rayon::prelude::*;
 

@@ -8,11 +8,13 @@ use super::samples::Samples;
 use crate::learn::numeric::decimal::shorten;
 use crate::learn::regressor::Formula;
 
-/// Short decimals may add this share of the tolerance's variance to the residuals.
-const ROUNDING_SHARE: f64 = 0.02;
+/// Short decimals may make the residuals this many times as large in variance,
+const ROUNDING_GROWTH: f64 = 4.0;
+/// within these shares of the tolerated variance. Below the first, residuals are only floating-point rounding.
+const ROUNDING_SHARES: [f64; 2] = [1e-8, 0.02];
 
-/// With `exact`, constants such as 1.99999999 become short decimals.
-pub(super) fn formula(samples: &Samples, fit: Fit, exact: bool) -> Formula {
+/// On exact rows, constants such as 1.99999999 become short decimals.
+pub(super) fn formula(samples: &Samples, fit: Fit) -> Formula {
     let Some(terms) = evaluate(samples, &fit.sum) else { return Formula::default() };
     let mut basis = Basis::default();
     let mut constants = constants(samples, &sites(samples, &fit.sum, &terms));
@@ -27,8 +29,9 @@ pub(super) fn formula(samples: &Samples, fit: Fit, exact: bool) -> Formula {
         sum
     };
     let mut values: Vec<f64> = constants.iter().map(|constant| constant.value).collect();
-    if exact {
-        let allowance = ROUNDING_SHARE * samples.rows() as f64;
+    if samples.exact {
+        let [least, most] = ROUNDING_SHARES.map(|share| share * samples.rows() as f64);
+        let allowance = (ROUNDING_GROWTH * fit.squares).clamp(least, most);
         let margins: Vec<f64> = variances.iter().map(|variance| (variance * allowance).sqrt()).collect();
         shorten(&mut values, &margins, |trial| squares(samples, &with(trial)) <= fit.squares + allowance);
     }

@@ -31,6 +31,8 @@ struct Starts {
 const OF_VARIABLE: Starts = Starts { gaps: &[0.03, 0.2, 1.5], rates: &[0.7, 2.0, 5.0, 15.0], frequencies: 32 };
 const OF_PRODUCT: Starts = Starts { gaps: &[0.05, 0.7], rates: &[1.5, 6.0], frequencies: 3 };
 const RADIANS_APART: f64 = 2.0;
+/// This leaves nine rows to the fastest wave's period. Among faster ones, some would fit any noise.
+const ROWS_PER_FREQUENCY: usize = 3;
 
 /// A term with its value at each node.
 pub(super) struct Entry {
@@ -66,7 +68,8 @@ impl Library {
         let mut positions: HashMap<Key, usize> = HashMap::new();
         let arguments = variables.iter().map(|&id| Term::variable(id, 1)).chain(powers).chain(products);
         for argument in entries(samples, rules, arguments) {
-            let starts = if argument.cost <= 1.0 { OF_VARIABLE } else { OF_PRODUCT };
+            let mut starts = if argument.cost <= 1.0 { OF_VARIABLE } else { OF_PRODUCT };
+            starts.frequencies = starts.frequencies.min(samples.rows() / ROWS_PER_FREQUENCY);
             for entry in
                 tunable(&argument, &starts, wave).into_iter().filter_map(|term| Entry::new(samples, rules, term))
             {

@@ -55,6 +55,10 @@ impl<'a> Population<'a> {
         Self { samples, rules, members, positions: HashMap::from([(Key::new(), 0)]), tried: HashMap::new(), budget }
     }
 
+    pub fn budget(&self) -> usize {
+        self.budget
+    }
+
     pub fn best(&self) -> &Fit {
         least_by(self.members.iter().map(|member| &member.fit), |fit| fit.score).unwrap_or(&self.members[0].fit)
     }

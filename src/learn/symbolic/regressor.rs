@@ -2,12 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::fit::Fit;
 use super::form::{Sum, Term};
 use super::samples::Samples;
 use super::{finish, revise, search};
 use crate::expr::Expr;
-use crate::learn::prepare::{Batch, Level, Probes};
+use crate::learn::prepare::{Level, Probes};
 use crate::learn::regressor::{Formula, Regressor};
 use crate::spec::Symbolic;
 
@@ -15,6 +14,10 @@ use crate::spec::Symbolic;
 const LOCAL_DEGREE: usize = 4;
 /// or a lower one if it would have more terms than this, since the window must be longer than that.
 const MOST_LOCAL_TERMS: usize = 15;
+/// On up to this many rows, a formula that errs less than the noise only fits that noise.
+const TRUSTED_ROWS: f64 = 30.0;
+/// No flow is within ε if one of its targets has this many times the tolerated variance.
+const HOPELESS: f64 = 100.0;
 
 /// Regression on `symbolic(variables) { operators }`.
 pub(in crate::learn) struct SymbolicRegressor {
@@ -37,33 +40,24 @@ impl SymbolicRegressor {
         Self { domain: domain.clone(), local_terms: terms.iter().map(Term::to_expr).collect() }
     }
 
-    /// The problem of one target. Noise averages out over many probes, so only the rest of the expected error is tolerance.
-    fn samples(&self, batch: &Batch, target: usize, level: Level) -> Samples {
-        let unit = (level.scale * (1.0 - level.random).max(level.systematic).sqrt()).recip();
-        Samples {
-            nodes_per_row: batch.nodes_per_probe,
-            variables: self.domain.variables.iter().map(|&id| (id, batch.variables[id.0].clone())).collect(),
-            kernel: batch.kernel.iter().map(|weight| weight * unit).collect(),
-            target: batch.measured[target].iter().map(|side| side * unit).collect(),
-        }
-    }
-
-    fn fit(
-        &self,
-        probes: &Probes,
-        at: &[usize],
-        known: &[&[Formula]],
-        method: fn(&Samples, &Symbolic, &[Sum]) -> Fit,
-    ) -> Vec<Formula> {
+    /// The rows of each target, and the formulas that are known for it.
+    fn problems(&self, probes: &Probes, at: &[usize], known: &[&[Formula]]) -> Vec<(Samples, Vec<Sum>)> {
         let batch = probes.batch(at, &self.domain.variables);
-        let of_target = |(target, &level): (usize, &Level)| {
-            let samples = self.samples(&batch, target, level);
+        let of_target = |(target, level): (usize, &Level)| {
+            // Noise averages out over many probes, and then only the rest of the expected error is tolerated.
+            let noise = level.random * (TRUSTED_ROWS / batch.probes() as f64).min(1.0);
+            let unit = (level.scale * ((1.0 - level.random).max(level.systematic) + noise).sqrt()).recip();
+            let samples = Samples {
+                nodes_per_row: batch.nodes_per_probe,
+                variables: self.domain.variables.iter().map(|&id| (id, batch.variables[id.0].clone())).collect(),
+                kernel: batch.kernel.iter().map(|weight| weight * unit).collect(),
+                target: batch.measured[target].iter().map(|side| side * unit).collect(),
+                exact: level.exact,
+            };
             let hints = known.iter().filter_map(|formulas| Sum::from_expr(&formulas[target].value()));
-            let hints: Vec<Sum> = hints.map(Sum::normalized).collect();
-            let fit = method(&samples, &self.domain, &hints);
-            finish::formula(&samples, fit, level.exact)
+            (samples, hints.map(Sum::normalized).collect())
         };
-        probes.levels.par_iter().enumerate().map(of_target).collect()
+        probes.levels.iter().enumerate().map(of_target).collect()
     }
 }
 
@@ -77,10 +71,19 @@ impl Regressor for SymbolicRegressor {
     }
 
     fn identify(&self, probes: &Probes, at: &[usize], known: &[&[Formula]]) -> Vec<Formula> {
-        self.fit(probes, at, known, search)
+        // Once one target has no exact formula, the probes span a switch, and the other searches would be wasted.
+        let mut failed = false;
+        let identify = |(samples, hints): (Samples, Vec<Sum>)| {
+            let fit = if failed { revise } else { search }(&samples, &self.domain, &hints);
+            failed |= samples.exact && fit.squares > HOPELESS * samples.rows() as f64;
+            finish::formula(&samples, fit)
+        };
+        self.problems(probes, at, known).into_iter().map(identify).collect()
     }
 
     fn refit(&self, probes: &Probes, at: &[usize], from: &[&[Formula]]) -> Vec<Formula> {
-        self.fit(probes, at, from, revise)
+        let refit =
+            |(samples, hints): (Samples, Vec<Sum>)| finish::formula(&samples, revise(&samples, &self.domain, &hints));
+        self.problems(probes, at, from).into_par_iter().map(refit).collect()
     }
 }

@@ -40,6 +40,7 @@ impl Case {
         let points: Vec<Vec<f64>> = (0..2 * ROWS).map(point).collect();
         let samples = Samples {
             nodes_per_row: 2,
+            exact: true,
             variables: domain.variables.iter().map(|id| (*id, points.iter().map(|at| at[id.0]).collect())).collect(),
             kernel: vec![0.5 / TOLERANCE; 2 * ROWS],
             target: points
@@ -57,7 +58,7 @@ impl Case {
     fn printed(&self, fit: Fit, digits: usize) -> String {
         let short =
             |leaf: &Expr| if let Expr::Const(c) = leaf { Expr::Const(rounded(*c, digits)) } else { leaf.clone() };
-        self.spec.variables.print(&finish::formula(&self.samples, fit, true).value().map_leaves(&mut { short }))
+        self.spec.variables.print(&finish::formula(&self.samples, fit).value().map_leaves(&mut { short }))
     }
 }
 
@@ -85,7 +86,7 @@ fn fits_constants_within_terms() {
     assert_found("x/(1.7 + x)", &[(1.0, 2.0)], "{ +, -, *, / }");
     assert_found("exp(-0.3*x)", &[(1.0, 2.0)], "{ +, -, *, /, exp }");
     assert_found("sin(0.4 + 2.3*x)", &[(-1.0, 3.0)], "{ +, -, *, sin, cos }");
-    assert_found("-0.2*y + 0.7*x*y/(0.5 + x)", &[(0.2, 4.0), (1.0, 3.0)], "{ +, -, *, / }");
+    assert_found("-0.2*x + 0.7*x*y/(0.5 + x)", &[(0.2, 4.0), (1.0, 3.0)], "{ +, -, *, / }");
     assert_found("-9.81 - 0.2*x*abs(x)", &[(-5.0, 4.0)], "{ +, -, *, abs }");
 }
 
@@ -93,6 +94,7 @@ fn fits_constants_within_terms() {
 fn noise_adds_no_term() {
     let mut case = Case::new("2*exp(-0.7*x) - 0.5*y", &[(0.0, 5.0), (0.0, 2.0)], "{ +, -, *, exp }");
     let mut rng = ChaCha8Rng::seed_from_u64(1);
+    case.samples.exact = false;
     case.samples.target.iter_mut().for_each(|y| *y += rng.random_range(-0.01..0.01) / TOLERANCE);
     assert_eq!(case.printed(case.search(), 2), "-0.5*y + 2*exp(-0.7*x)");
 }
