@@ -381,7 +381,9 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
             break;
         }
         kept = Some((shots, estimate, outcome));
- if is_last && at_noise { break; }
+        if is_last && at_noise {
+            break;
+        }
     }
     let Some((shots, estimate, outcome)) = kept else { return Ok(()) };
     let (active, mut standard_errors) = (parameters.active(&estimate.parameters), vec![0.0; estimate.parameters.len()]);

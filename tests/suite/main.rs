@@ -17,6 +17,7 @@ mod report_tools;
 mod reporting;
 mod simulation;
 mod spaceex;
+mod symbolic;
 mod systems;
 mod verifier;
 mod warmup;

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::cover::{first_window, lasts};
-use super::{Flow, Labelling};
 use super::reform::reformed;
+use super::{Flow, Labelling};
 use crate::learn::numeric::{least_by, median, spread};
 
 /// Probes of each mode that a trial merge is fitted on.
