@@ -6,19 +6,30 @@ use super::deviation::Stretch;
 use super::guards::{self, Structure, Taste};
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
-use super::polish;
+use super::polish::{self, Effort};
 use super::prepare::TOLERANCE_IN_SIGMAS;
 use super::runs::{Outset, Runs};
 use super::switches::{Segmentation, noise_levels, over_noise};
-use crate::automaton::{Accuracy, Bounds, Location, Mode, Parts, Start, Timing, Variables};
+use crate::automaton::{Accuracy, Bounds, Edge, Location, Mode, Parts, Start, Timing, Variables};
 use crate::{Automaton, Result};
 
 /// Errors grow along a free run, so one within this many times the noise is as good as exact data allows.
 const EXACT_RUN: f64 = 10.0;
 /// An exact model is nearly right already, so only this many of the longest horizons are fitted.
 const EXACT_HORIZONS: usize = 2;
-/// A later and less plain automaton must leave no more than this share of the error.
-const CLEAR_GAIN: f64 = 0.9;
+/// Flows whose error is within this factor of the noise may be the true ones.
+pub(super) const NEAR_NOISE: f64 = 1.25;
+/// A further mode must leave no more than this share of the error that is not noise.
+const WORTH_A_MODE: f64 = 0.75;
+/// Each mode brings one guard term with it. Any further term or reset counts as this share of a mode.
+const PART_OF_A_MODE: f64 = 0.25;
+/// Error below this share of the noise's variance is lost in the uncertainty of the noise.
+const NEGLIGIBLE: f64 = 0.03;
+
+/// The score of an `error`, in multiples of the noise, at a size in modes.
+pub(super) fn score(error: f64, modes: f64) -> f64 {
+    0.5 * ((error * error - 1.0).clamp(0.0, f64::MAX) + NEGLIGIBLE).ln() - WORTH_A_MODE.ln() * modes
+}
 
 #[derive(Clone)]
 pub(super) struct Candidate {
@@ -36,11 +47,14 @@ pub(super) struct Candidate {
     pub fitted: Vec<(Outset, usize)>,
     /// The parts of the traces that it explains without a break.
     pub stretches: Vec<Stretch>,
+    /// The stride of its grid, and the work that its fit has had.
+    pub stride: usize,
+    pub effort: Effort,
 }
 
 impl Candidate {
     /// Builds an automaton for each timing that the switches allow, and keeps the one that runs best.
-    pub fn new(problem: &Problem, found: &Segmentation, horizons: &[usize]) -> Result<Option<Self>> {
+    pub fn new(problem: &Problem, found: &Segmentation, horizons: &[usize], effort: Effort) -> Result<Option<Self>> {
         let mut best: Option<Self> = None;
         let tastes: &[Taste] = if problem.is_exact() { &[Taste::KEEN] } else { &[Taste::PLAIN, Taste::KEEN] };
         'search: for timing in found.timings(problem).into_iter().filter(|_| !found.visits.is_empty()) {
@@ -51,9 +65,9 @@ impl Candidate {
                 if last.replace(structure.clone()).is_some_and(|last| last.has_shape_of(&structure)) {
                     continue;
                 }
-                let candidate = Self::with(problem, found.clone(), structure, timing, horizons)?;
+                let candidate = Self::with(problem, found.clone(), structure, timing, horizons, effort)?;
                 let done = candidate.at_noise || (problem.is_exact() && candidate.error <= EXACT_RUN);
-                best = best.filter(|best| !done && best.error * CLEAR_GAIN <= candidate.error).or(Some(candidate));
+                best = best.filter(|best| !done && best.score() <= candidate.score()).or(Some(candidate));
                 if done {
                     break 'search;
                 }
@@ -63,23 +77,25 @@ impl Candidate {
         let drifts =
             |best: &&Self| problem.is_exact() && best.error > EXACT_RUN && best.structure.unexplained.is_empty();
         if let Some(mut polished) = best.as_ref().filter(drifts).cloned() {
-            polished.error = polished.polish(problem, &horizons[horizons.len().saturating_sub(EXACT_HORIZONS)..])?;
+            polished.error =
+                polished.polish(problem, &horizons[horizons.len().saturating_sub(EXACT_HORIZONS)..], Effort::EXACT)?;
             // The long decimals that a fit leaves are worth only a clear gain.
             best = best.filter(|best| best.error <= 2.0 * polished.error).or(Some(polished));
         }
         Ok(best)
     }
 
-    fn with(
+    /// The automaton of these visits, locations and edges.
+    pub fn with(
         problem: &Problem,
         found: Segmentation,
         structure: Structure,
         timing: Timing,
         horizons: &[usize],
+        effort: Effort,
     ) -> Result<Self> {
         let automaton = Automaton::new(assemble(problem, &found, &structure, timing))?;
-        let noise = noise_levels(problem);
-        let flow_error = found.error(problem);
+        let (flow_error, stride) = (found.error(problem), problem.grid.stride);
         let mut candidate = Self {
             automaton,
             found,
@@ -90,19 +106,32 @@ impl Candidate {
             flows_at_noise: false,
             fitted: Vec::new(),
             stretches: Vec::new(),
+            stride,
+            effort,
         };
         if problem.is_exact() {
-            candidate.error = candidate.free_run(problem, &noise)?;
+            candidate.error = candidate.free_run(problem, &noise_levels(problem))?;
         } else {
-            candidate.polish(problem, horizons)?;
+            candidate.polish(problem, horizons, effort)?;
         }
         Ok(candidate)
     }
 
-    fn polish(&mut self, problem: &Problem, horizons: &[usize]) -> Result<f64> {
+    /// Fits the constants jointly. Returns the error of free runs, as a multiple of the noise.
+    pub fn polish(&mut self, problem: &Problem, horizons: &[usize], effort: Effort) -> Result<f64> {
         let noise = noise_levels(problem);
-        polish::polish(problem, self, &noise, horizons)?;
+        polish::polish(problem, self, &noise, horizons, effort)?;
+        self.effort = effort;
         self.free_run(problem, &noise)
+    }
+
+    /// The logarithm of the error that is not noise, with a price for the size. The least is the best.
+    pub fn score(&self) -> f64 {
+        let parts = |edge: &Edge| {
+            edge.guard.inequalities().map(|own| own.value.terms().len()).sum::<usize>() + edge.reset.len()
+        };
+        let (modes, parts) = (self.automaton.modes.len(), self.automaton.edges.iter().map(parts).sum::<usize>());
+        score(self.error, modes as f64 + PART_OF_A_MODE * parts.saturating_sub(modes) as f64)
     }
 
     /// Runs the automaton free over each trace, and records each signal's root mean square error in it.

@@ -44,8 +44,15 @@ impl Linear {
         }
     }
 
-    /// The factor of the terms and then the targets at the probes `at`, and the number of probes in it.
+    /// The factor of [`matrix`](Self::matrix), and the number of probes in it.
     pub fn factor(&self, probes: &Probes, at: &[usize]) -> (Factor, usize) {
+        let matrix = self.matrix(probes, at);
+        let rows = matrix.nrows();
+        (Factor::of(matrix), rows)
+    }
+
+    /// The terms and then the targets, with a row for each of the probes `at` that is not void.
+    pub fn matrix(&self, probes: &Probes, at: &[usize]) -> DMatrix<f64> {
         let batch = probes.batch(at, &self.read);
         let (rows, mut entries) = (batch.probes(), batch.evaluate(&self.program));
         for (measured, level) in batch.measured.iter().zip(&probes.levels) {
@@ -60,7 +67,7 @@ impl Linear {
                 undefined.into_iter().for_each(|row| matrix.row_mut(row).fill(0.0));
             }
         }
-        (Factor::of(matrix), rows)
+        matrix
     }
 
     /// The residual variance of target number `target` when every term is used, and its degrees of freedom.

@@ -13,6 +13,7 @@ mod parameters;
 mod polish;
 mod prepare;
 mod regressor;
+mod relay;
 mod runs;
 mod search;
 mod switches;

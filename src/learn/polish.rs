@@ -5,7 +5,7 @@
 
 use nalgebra::DMatrix;
 
-use super::candidate::{Candidate, mode};
+use super::candidate::{Candidate, NEAR_NOISE, mode};
 use super::modes::Problem;
 use super::numeric::multiple_shooting::{Estimate, Fit, Pieces};
 use super::numeric::{mean, spread};
@@ -19,16 +19,9 @@ use crate::{Automaton, Result};
 
 /// Each horizon is this many times the one before.
 const GROWTH: usize = 4;
-/// The steps at one horizon. The last horizon's fit is a good start, so few are needed.
-const STEPS: usize = 12;
+
 /// Runs across this many visits show a cycle's timing. Much longer ones graze guards, and respond to nudges erratically.
 const ENOUGH_VISITS: usize = 6;
-/// The rounds in which terms may come and go.
-const SELECTIONS: usize = 3;
-/// The most rows that are fitted. Beyond them the standard errors are small enough for any use.
-const MOST_ROWS: usize = 30_000;
-/// Exact rows pin the constants down with far fewer.
-const MOST_EXACT_ROWS: usize = 5000;
 /// Solver error that is far below any noise, and still far below a finite difference's effect.
 const SOLVER_TOLERANCE: f64 = 1e-7;
 /// A normal distribution's standard deviation over its mean absolute value.
@@ -43,6 +36,26 @@ const LOST: f64 = 0.12;
 const LEAP: f64 = 2e-2;
 /// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
 const MOST_TRIED_RESETS: usize = 2;
+
+/// How much work a fit gets.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Effort {
+    /// The most rows that are fitted.
+    rows: usize,
+    /// The steps at one horizon.
+    steps: usize,
+    /// The rounds in which terms may come and go.
+    selections: usize,
+}
+
+impl Effort {
+    /// Enough to rank candidates.
+    pub const BRIEF: Self = Self { rows: 6000, steps: 6, selections: 1 };
+    /// Beyond this many rows, the standard errors are small enough for any use.
+    pub const FULL: Self = Self { rows: 30_000, steps: 20, selections: 3 };
+    /// Exact rows pin the constants down with far fewer, and their terms are known.
+    pub const EXACT: Self = Self { rows: 5000, steps: 10, selections: 0 };
+}
 
 /// The constants of an automaton as parameters.
 struct Tunable<'a> {
@@ -82,8 +95,10 @@ impl<'a> Tunable<'a> {
                     terms: given.map(|equation| equation.value.terms()).unwrap_or_default(),
                     errors: Vec::new(),
                 };
-                // A small jump of a derivative hides in the noise of each single switch.
+                // A small jump of a derivative hides in the noise of each single switch. Flows that miss the plant
+                // would use one as a patch.
                 let hidden = base.variables[id].column.is_none()
+                    && candidate.flow_error < NEAR_NOISE
                     && memory.len() <= MOST_TRIED_RESETS
                     && base.timing != Timing::Discrete;
                 let size = problem.grid.sizes[id.0];
@@ -239,8 +254,8 @@ impl Pieces for Shots<'_> {
 
 impl<'a> Shots<'a> {
     /// Cuts the traces into pieces of about `horizon` rows, in the middle of visits. With `cut`, a piece also ends
-    /// at a switch that no guard explains.
-    fn new(tunable: &'a Tunable<'a>, runs: &'a Runs<'a>, horizon: usize, cut: bool) -> Self {
+    /// at a switch that no guard explains, and at rows that no mode explains.
+    fn new(tunable: &'a Tunable<'a>, runs: &'a Runs<'a>, horizon: usize, cut: bool, most: usize) -> Self {
         let (visits, mut pieces) = (&runs.found.visits, Vec::<(Outset, usize)>::new());
         let mut open = false;
         for (index, visit) in visits.iter().enumerate() {
@@ -249,7 +264,14 @@ impl<'a> Shots<'a> {
             if !open {
                 // Right after a switch, the state could be on either side of its guard.
                 let entered = index > 0 && visits[index - 1].trace == visit.trace;
-                pieces.push((runs.outset(tunable.base, index, first + if entered { margin / 4 } else { 0 }), last));
+                let row = if entered {
+                    first + margin / 4
+                } else if cut {
+                    first
+                } else {
+                    0
+                };
+                pieces.push((runs.outset(tunable.base, index, row), last));
             }
             while let Some((outset, end)) = pieces.last_mut() {
                 let next = (outset.row + horizon).max(first + margin);
@@ -263,6 +285,9 @@ impl<'a> Shots<'a> {
                 pieces.push((next, last));
             }
             let goes_on = visits.get(index + 1).is_some_and(|next| next.trace == visit.trace);
+            if let Some((_, end)) = pieces.last_mut().filter(|_| !cut && !goes_on) {
+                *end = runs.problem.data.traces[visit.trace].rows() - 1;
+            }
             open = if cut {
                 visit.exit.is_some() && runs.structure.unexplained.binary_search(&index).is_err()
             } else {
@@ -270,9 +295,13 @@ impl<'a> Shots<'a> {
             };
         }
         let rows: usize = pieces.iter().map(|(outset, last)| last - outset.row + 1).sum();
-        let most = if runs.problem.is_exact() { MOST_EXACT_ROWS } else { MOST_ROWS };
+
         let kept = spread(pieces.len(), (pieces.len() * most).div_ceil(rows));
         Self { tunable, runs, pieces: kept.map(|i| pieces[i].clone()).collect() }
+    }
+
+    fn spans(&self) -> impl Iterator<Item = [usize; 3]> {
+        self.pieces.iter().map(|(outset, last)| [outset.trace, outset.row, *last])
     }
 
     /// Takes each piece's start from the run of the shorter pieces that passes through it.
@@ -320,7 +349,7 @@ impl Outcome {
 pub(super) fn horizons(longest: usize, stride: usize) -> Vec<usize> {
     /// The shortest horizon spans this many samples of the grid, enough to pin down a start.
     const LEAST_SAMPLES: usize = 12;
-    let all = std::iter::successors(Some(longest.min(MOST_ROWS)), |rows| {
+    let all = std::iter::successors(Some(longest.min(Effort::FULL.rows)), |rows| {
         Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES * stride)
     });
     let mut all: Vec<usize> = all.collect();
@@ -329,12 +358,20 @@ pub(super) fn horizons(longest: usize, stride: usize) -> Vec<usize> {
 }
 
 /// Fits the candidate's constants, and sets its error.
-pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64], horizons: &[usize]) -> Result<()> {
+pub(super) fn polish(
+    problem: &Problem,
+    candidate: &mut Candidate,
+    noise: &[f64],
+    horizons: &[usize],
+    effort: Effort,
+) -> Result<()> {
     let (tunable, runs) =
         (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
     let parameters = &tunable.parameters;
     let mut kept: Option<(Shots, Estimate, Outcome)> = None;
     let (mut errors, mut at_noise) = (Vec::new(), true);
+    let reach = |rows: usize| horizons.iter().filter(|&&horizon| horizon <= rows).count().max(1);
+    let (horizons, compared) = (&horizons[..reach(effort.rows)], reach(Effort::BRIEF.rows.min(effort.rows)));
     let enough = ENOUGH_VISITS * problem.data.rows() / candidate.found.visits.len();
     for (level, &horizon) in horizons.iter().enumerate() {
         // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
@@ -343,17 +380,17 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
             errors.push(errors[level - 1]);
             continue;
         }
-        let shots = Shots::new(&tunable, &runs, horizon, true);
+        let shots = Shots::new(&tunable, &runs, horizon, true, effort.rows);
         let fit = Fit { pieces: &shots, noise };
         let values = kept.as_ref().map_or(&parameters.values, |(_, estimate, _)| &estimate.parameters);
         let mut estimate =
             fit.begin(values.clone(), shots.starts(kept.as_ref().map(|(shots, estimate, _)| (shots, estimate))));
         let active = parameters.active(&estimate.parameters);
         fit.descend(&mut estimate, &[], 2);
-        fit.descend(&mut estimate, &active, STEPS);
-        (0..SELECTIONS)
-            .filter(|_| (level == 0 || (is_last && !at_noise)) && !problem.is_exact())
-            .all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS));
+        fit.descend(&mut estimate, &active, effort.steps);
+        (0..effort.selections)
+            .filter(|_| level == 0 || (is_last && !at_noise && effort == Effort::FULL))
+            .all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), effort.steps));
         let outcome = Outcome::of(&shots, &estimate, noise);
         dbgl!(
             "      horizon {horizon} pieces {} error {:.3} redundancy {:.1} params {}",
@@ -363,14 +400,13 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
             parameters.active(&estimate.parameters).len()
         );
         // Pieces that end at unexplained switches flatter the model, so its error is taken without those ends.
-        let whole = Shots::new(&tunable, &runs, horizon, false);
-        let honest =
-            (!candidate.structure.unexplained.is_empty() || whole.pieces.len() != shots.pieces.len()).then(|| {
-                let fit = Fit { pieces: &whole, noise };
-                let mut uncut = fit.begin(estimate.parameters.clone(), whole.starts(Some((&shots, &estimate))));
-                fit.descend(&mut uncut, &[], STEPS / 2);
-                Outcome::of(&whole, &uncut, noise)
-            });
+        let whole = Shots::new(&tunable, &runs, horizon, false, effort.rows);
+        let honest = (whole.spans().ne(shots.spans())).then(|| {
+            let fit = Fit { pieces: &whole, noise };
+            let mut uncut = fit.begin(estimate.parameters.clone(), whole.starts(Some((&shots, &estimate))));
+            fit.descend(&mut uncut, &[], Effort::BRIEF.steps);
+            Outcome::of(&whole, &uncut, noise)
+        });
         errors.push(honest.as_ref().unwrap_or(&outcome).error);
         at_noise &= honest.as_ref().unwrap_or(&outcome).at_noise;
         // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
@@ -401,7 +437,7 @@ pub(super) fn polish(problem: &Problem, candidate: &mut Candidate, noise: &[f64]
         .zip(estimate.starts)
         .map(|((outset, last), start)| (Outset { start, ..outset.clone() }, *last))
         .collect();
-    errors.resize(horizons.len(), errors[errors.len() - 1]);
+    errors.resize(compared, errors[errors.len() - 1]);
     candidate.error = mean(errors.iter().map(|error| error.ln())).exp();
     (candidate.at_noise, candidate.flows_at_noise) = (at_noise, outcome.at_noise);
     (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, starts);

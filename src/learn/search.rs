@@ -6,26 +6,30 @@
 use std::cell::OnceCell;
 
 use super::Size;
-use super::candidate::Candidate;
+use super::candidate::{Candidate, NEAR_NOISE, score};
 use super::modes::{self, Labelling, Problem};
 use super::numeric::least_by;
-use super::polish::horizons;
+use super::polish::{Effort, horizons};
 use super::prepare::{Data, Grid, natural_stride};
+use super::relay::{self, Relay};
 use super::switches::Segmentation;
 use crate::{Error, Result};
 
 /// The precisions, as shares of a typical derivative, that data without noise is held to. A fine solver's output
 /// meets the first, and a coarse solver's or a file with six digits one of the others.
 pub(super) const PRECISIONS: [f64; 3] = [1e-6, 3e-5, 1e-3];
-/// A further mode, or a higher order, must leave no more than this share of the error that is not noise.
-const WORTH_A_MODE: f64 = 0.75;
-/// Error below this share of the noise's variance is lost in the uncertainty of the noise.
-const NEGLIGIBLE: f64 = 0.03;
 /// Without an exact fit, at least this many modes are tried, and at most that many.
 const FEWEST_TRIED: usize = 3;
 const MOST_TRIED: usize = 8;
-/// The search over sizes ends after this many in a row that are no better.
-const PATIENCE: usize = 2;
+
+/// The most automata that are built and compared, which bounds the time that hopeless data takes.
+const MOST_CANDIDATES: usize = 40;
+/// The grids on which each number of modes is tried.
+const SIZED_GRIDS: usize = 3;
+/// The relays that are tried on one automaton, on each grid.
+const RELAYS: usize = 2;
+/// The best automata that get the full fit.
+const FINALISTS: usize = 2;
 /// The longest trace must keep this many samples on a grid.
 const LEAST_SAMPLES: usize = 24;
 /// Short windows that fit this many times better than the rows' roughness suggests show that it is not noise.
@@ -42,7 +46,7 @@ pub(super) struct Choice {
 
 impl Choice {
     pub fn is_worth_more_than(&self, simpler: &Self) -> bool {
-        self.best.score() < simpler.best.score() + WORTH_A_MODE.ln()
+        self.best.score() + score(1.0, 1.0) - score(1.0, 0.0) < simpler.best.score()
     }
 }
 
@@ -94,7 +98,7 @@ pub(super) fn exact(data: &Data, precision: f64, progress: Progress) -> Result<O
         return Ok(None);
     }
     let mut search = Search::new(data, 1, progress);
-    search.add(&labelling)?;
+    search.add(&problem, &Segmentation::new(&labelling), Effort::EXACT)?;
     Ok(search.choose().ok())
 }
 
@@ -117,15 +121,11 @@ pub(super) fn noisy(data: &mut Data, progress: Progress) -> Result<Choice> {
         });
         tight.push(modes::improve(modes::cover(problem)));
         if search.try_tight(&tight[tight.len() - 1])? {
-            return search.choose();
+            return search.finish(&tight);
         }
     }
-    for labelling in &tight {
-        if search.try_sizes(labelling)? {
-            break;
-        }
-    }
-    search.choose()
+    search.try_sizes(&tight)?;
+    search.finish(&tight)
 }
 
 /// A signal is rough without being noisy if an input that changes at every row drives it.
@@ -153,9 +153,9 @@ impl<'a> Search<'a> {
         Self { data, horizons: horizons(longest, stride), progress, candidates: Vec::new() }
     }
 
-    /// Tries the flows that explain the probes within ε. Says whether that ends the search.
+    /// Tries the flows that explain the probes within ε, and a split of them. Says whether that ends the search.
     fn try_tight(&mut self, labelling: &Labelling) -> Result<bool> {
-        let problem = labelling.problem;
+        let (problem, data, allowed) = (labelling.problem, self.data, &self.data.spec.modes);
         dbgl!(
             "stride {} tight {} total {:.0} unexplained {} levels {:?}",
             problem.grid.stride,
@@ -164,69 +164,181 @@ impl<'a> Search<'a> {
             labelling.members(None).len(),
             problem.probes.iter().flat_map(|p| &p.levels).map(|l| l.sigma).collect::<Vec<_>>()
         );
-        let (allowed, data) = (&self.data.spec.modes, self.data);
         let stated = data.variables().predicted().iter().all(|&id| data.tolerance(id).is_some());
-        if !allowed.contains(&labelling.count()) || !(stated || labelling.count() <= MOST_TRIED.max(*allowed.start())) {
+        if !stated && labelling.count() > MOST_TRIED.max(*allowed.start()) {
             return Ok(false);
         }
-        Ok(self.add(labelling)?.is_some_and(|candidate| stated || candidate.at_noise))
+        let (found, before) = (Segmentation::new(labelling), self.candidates.len());
+        if stated {
+            self.add(problem, &found, Effort::FULL)?;
+            return Ok(self.candidates.len() > before);
+        }
+        self.add(problem, &found, Effort::BRIEF)?;
+        // Flows that nearly reach the noise may hide one that differs little from them.
+        if self.candidates.get(before).is_some_and(|candidate| !candidate.at_noise && candidate.error < NEAR_NOISE) {
+            self.split(problem, before, 1)?;
+        }
+        Ok(self.is_done())
     }
 
-    /// Tries each number of modes, with ε as loose as it needs. Says whether that ends the search.
-    fn try_sizes(&mut self, tight: &Labelling) -> Result<bool> {
+    /// Tries each number of modes from 1 up, with ε as loose as it needs, until a further one gains too little.
+    fn try_sizes(&mut self, tight: &[Labelling]) -> Result<()> {
         let allowed = &self.data.spec.modes;
-        let most = (tight.count() + 1).clamp(FEWEST_TRIED, MOST_TRIED).clamp(*allowed.start(), *allowed.end());
-        let (mut best, mut worse) = (f64::INFINITY, 0);
-        for labelling in modes::sizes(tight, most).iter().filter(|labelling| allowed.contains(&labelling.count())) {
-            dbgl!(
-                "stride {} size {} total {:.0} looseness {:.2}",
-                tight.problem.grid.stride,
-                labelling.count(),
-                labelling.total,
-                labelling.looseness()
-            );
-            let Some(candidate) = self.add(labelling)? else { continue };
-            if candidate.at_noise {
-                return Ok(true);
+        let most = |tight: &Labelling| {
+            (tight.count() + 1).clamp(FEWEST_TRIED, MOST_TRIED).clamp(*allowed.start(), *allowed.end())
+        };
+        let mut ladders: Vec<modes::Sizes> = tight.iter().map(modes::Sizes::new).collect();
+        for count in 1..=tight.iter().map(most).max().unwrap_or(0) {
+            for (ladder, tight) in ladders.iter_mut().zip(tight).take(SIZED_GRIDS) {
+                let problem = tight.problem;
+                if count == 1 {
+                    self.add(problem, &Segmentation::whole(problem, tight), Effort::BRIEF)?;
+                }
+                let own = |&i: &usize| {
+                    self.candidates[i].stride == problem.grid.stride
+                        && self.candidates[i].found.flows.len() + 1 == count
+                };
+                // A split of the plainest model needs no edges mended, so that is the parent of those with two modes.
+                let key = |&i: &usize| {
+                    if count == 2 { self.candidates[i].found.visits.len() as f64 } else { self.candidates[i].score() }
+                };
+                let parent = least_by((0..self.candidates.len()).filter(own), key);
+                if let Some(parent) = parent.filter(|&parent| count == 2 || self.is_rival(&self.candidates[parent])) {
+                    self.split(problem, parent, RELAYS)?;
+                }
+                let is_new = |labelling: &Labelling| {
+                    !labelling.has_labels_of(tight) && (count > 1 || !labelling.members(None).is_empty())
+                };
+                if let Some(labelling) = ladder.with(count).filter(|labelling| !self.is_done() && is_new(labelling)) {
+                    dbgl!(
+                        "stride {} size {} total {:.0} looseness {:.2}",
+                        problem.grid.stride,
+                        labelling.count(),
+                        labelling.total,
+                        labelling.looseness()
+                    );
+                    self.add(problem, &Segmentation::new(&labelling), Effort::BRIEF)?;
+                }
             }
-            let score = candidate.score();
-            (best, worse) = (best.min(score), if score < best { 0 } else { worse + 1 });
-            if worse == PATIENCE {
+            let best = self.best().map_or(count, |best| best.found.flows.len());
+            if self.is_done() || (best < count && count >= *allowed.start()) {
                 break;
             }
         }
-        Ok(false)
+        Ok(())
     }
 
-    fn add(&mut self, labelling: &Labelling) -> Result<Option<&Candidate>> {
-        (self.progress)(&format!("fitting a model with {} modes", labelling.count()));
-        let t = std::time::Instant::now();
-        let found = Segmentation::new(labelling);
-        // Guards and longer runs only add error, so flows that are too poor by themselves need none.
-        let hope = score(found.error(labelling.problem), found.flows.len());
-        if !self.data.spec.modes.contains(&found.flows.len())
-            || self.candidates.iter().any(|other| other.score() < hope)
-        {
-            dbgl!("   skipped {} {}", found.flows.len(), found.error(labelling.problem));
-            return Ok(None);
+    /// Tries the best `count` relays on a candidate.
+    fn split(&mut self, problem: &Problem, parent: usize, count: usize) -> Result<()> {
+        let parent = self.candidates[parent].clone();
+        for (rank, relay) in relay::relays(problem, &parent.found).into_iter().take(count).enumerate() {
+            self.try_relay(problem, &parent, &relay, rank == 0)?;
         }
-        let Some(candidate) = Candidate::new(labelling.problem, &found, &self.horizons)? else { return Ok(None) };
+        for relay in relay::limits(problem, &parent.found).into_iter().take(count) {
+            self.try_relay(problem, &parent, &relay, true)?;
+        }
+        Ok(())
+    }
+
+    /// Tries a relay with its own guards, and then if `moving` with switches that may move.
+    fn try_relay(&mut self, problem: &Problem, parent: &Candidate, relay: &Relay, moving: bool) -> Result<()> {
+        let Some((found, origins)) = (!self.is_done()).then(|| relay.cut(problem, &parent.found)).flatten() else {
+            return Ok(());
+        };
+        dbgl!("  stride {} relay {relay:?}", problem.grid.stride);
+        if let Some(structure) =
+            relay.structure(problem, parent, &found, &origins).filter(|_| self.has_hope(problem, &found))
+        {
+            self.push(Candidate::with(
+                problem,
+                found.clone(),
+                structure,
+                parent.automaton.timing,
+                &self.horizons,
+                Effort::BRIEF,
+            )?);
+        }
+        if moving && !self.is_done() && !self.data.is_discrete() {
+            self.add(problem, &found.relocated(problem), Effort::BRIEF)?;
+        }
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.candidates.len() >= MOST_CANDIDATES || self.best().is_some_and(|best| best.at_noise)
+    }
+
+    /// The best candidate whose number of modes the spec allows.
+    fn best(&self) -> Option<&Candidate> {
+        least_by(
+            self.candidates.iter().filter(|candidate| self.data.spec.modes.contains(&candidate.found.flows.len())),
+            |candidate| rank(candidate),
+        )
+    }
+
+    /// Whether a candidate is within one mode's price of the best of its size.
+    fn is_rival(&self, candidate: &Candidate) -> bool {
+        let peers = self.candidates.iter().filter(|other| other.found.flows.len() == candidate.found.flows.len());
+        peers.into_iter().all(|other| candidate.score() < other.score() + score(1.0, 1.0) - score(1.0, 0.0))
+    }
+
+    /// Guards and longer runs only add error, so flows that are too poor by themselves need none.
+    fn has_hope(&self, problem: &Problem, found: &Segmentation) -> bool {
+        let count = found.flows.len();
+        dbgl!("   hope {count} {}", found.error(problem));
+        // One mode is no rival to a good model, but the parent of those with two.
+        (1..=*self.data.spec.modes.end()).contains(&count)
+            && (count == 1 || self.best().is_none_or(|best| score(found.error(problem), count as f64) < best.score()))
+    }
+
+    fn add(&mut self, problem: &Problem, found: &Segmentation, effort: Effort) -> Result<()> {
+        if self.has_hope(problem, found) {
+            (self.progress)(&format!("fitting a model with {} modes", found.flows.len()));
+            Candidate::new(problem, found, &self.horizons, effort)?
+                .into_iter()
+                .for_each(|candidate| self.push(candidate));
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, candidate: Candidate) {
         dbgl!(
-            "   -> modes {} visits {} edges {} unexplained {} flow {:.2} error {:.3} at noise {} {:?}",
+            "   -> modes {} visits {} edges {} unexplained {} flow {:.2} error {:.3} score {:.3} at noise {}",
             candidate.automaton.modes.len(),
             candidate.found.visits.len(),
             candidate.automaton.edges.len(),
             candidate.structure.unexplained.len(),
             candidate.flow_error,
             candidate.error,
-            candidate.at_noise,
-            t.elapsed()
+            candidate.score(),
+            candidate.at_noise
         );
         if std::env::var_os("MFV").is_some() {
             eprintln!("{}", candidate.automaton);
         }
         self.candidates.push(candidate);
-        Ok(self.candidates.last())
+    }
+
+    /// Gives the best candidates the full fit, and chooses.
+    fn finish(mut self, tight: &[Labelling]) -> Result<Choice> {
+        (self.progress)("fitting the best model to all rows");
+        self.candidates.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+        let finalists = if self.best().is_some_and(|best| best.at_noise) { 1 } else { FINALISTS };
+        let allowed =
+            self.candidates.iter_mut().filter(|candidate| self.data.spec.modes.contains(&candidate.found.flows.len()));
+        for candidate in allowed.take(finalists).filter(|candidate| candidate.effort != Effort::FULL) {
+            let problem =
+                tight.iter().map(|labelling| labelling.problem).find(|problem| problem.grid.stride == candidate.stride);
+            problem.map(|problem| candidate.polish(problem, &self.horizons, Effort::FULL)).transpose()?;
+            dbgl!(
+                "   final -> modes {} error {:.3} score {:.3} at noise {}",
+                candidate.automaton.modes.len(),
+                candidate.error,
+                candidate.score(),
+                candidate.at_noise
+            );
+        }
+        self.choose()
     }
 
     fn choose(self) -> Result<Choice> {
@@ -235,21 +347,17 @@ impl<'a> Search<'a> {
             self.candidates.iter().map(|candidate| Size { modes: count(candidate), error: candidate.error }).collect();
         sizes.sort_by(|a, b| a.modes.cmp(&b.modes).then(a.error.total_cmp(&b.error)));
         sizes.dedup_by_key(|size| size.modes);
-        let best = least_by(self.candidates, |candidate| if candidate.at_noise { f64::MIN } else { candidate.score() })
-            .ok_or_else(|| Error::Learn { cause: why_none(self.data) })?;
-        Ok(Choice { best, sizes })
+        let is_final = |candidate: &Candidate| {
+            candidate.effort != Effort::BRIEF && self.data.spec.modes.contains(&count(candidate))
+        };
+        let best = least_by(self.candidates.into_iter().filter(is_final), rank);
+        Ok(Choice { best: best.ok_or_else(|| Error::Learn { cause: why_none(self.data) })?, sizes })
     }
 }
 
-/// The logarithm of the error that is not noise, with a price for each mode. `error` is a multiple of the noise.
-fn score(error: f64, modes: usize) -> f64 {
-    0.5 * ((error * error - 1.0).clamp(0.0, f64::MAX) + NEGLIGIBLE).ln() - WORTH_A_MODE.ln() * modes as f64
-}
-
-impl Candidate {
-    fn score(&self) -> f64 {
-        score(self.error, self.automaton.modes.len())
-    }
+/// A candidate that leaves only noise comes before all others.
+fn rank(candidate: &Candidate) -> f64 {
+    if candidate.at_noise { f64::MIN } else { candidate.score() }
 }
 
 fn why_none(data: &Data) -> String {

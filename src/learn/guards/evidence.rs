@@ -77,7 +77,7 @@ pub(super) struct Negatives<'a> {
 }
 
 /// The spec's guard terms, or else every variable that a guard may read.
-fn terms(problem: &Problem) -> Vec<Expr> {
+pub(in crate::learn) fn terms(problem: &Problem) -> Vec<Expr> {
     let variables = problem.data.variables();
     if let Some(terms) = &problem.data.spec.guard_terms {
         return terms.iter().filter(|term| !term.variables().is_empty()).cloned().collect();

@@ -9,6 +9,7 @@ mod search;
 mod surfaces;
 
 use self::evidence::Evidence;
+pub(super) use self::evidence::terms;
 use self::graph::{Graph, Witness};
 use self::reset::Jump;
 pub(super) use self::search::Taste;

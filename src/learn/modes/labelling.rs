@@ -80,6 +80,10 @@ impl<'a> Labelling<'a> {
         self.modes.iter().map(|mode| &mode.flow).collect()
     }
 
+    pub fn has_labels_of(&self, other: &Self) -> bool {
+        self.labels == other.labels
+    }
+
     pub fn looseness(&self) -> f64 {
         self.looseness
     }

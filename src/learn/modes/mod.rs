@@ -8,5 +8,5 @@ mod resize;
 
 pub(super) use cover::{cover, is_hopeless};
 pub(super) use labelling::Labelling;
-pub(super) use problem::{Flow, Problem, groups};
-pub(super) use resize::{improve, sizes};
+pub(super) use problem::{Flow, Group, Problem, groups};
+pub(super) use resize::{Sizes, improve};

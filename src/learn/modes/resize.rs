@@ -1,5 +1,7 @@
 //! Moves that change the number of modes: merging two, dropping one, splitting one.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 
 use super::cover::{first_window, lasts};
@@ -147,29 +149,34 @@ pub(in crate::learn) fn improve(mut labelling: Labelling) -> Labelling {
     reformed(labelling, 0)
 }
 
-/// The best labelling found for each number of modes from 1 to `most`, with ε as loose as that number needs.
-pub(in crate::learn) fn sizes<'a>(known: &Labelling<'a>, most: usize) -> Vec<Labelling<'a>> {
-    let problem = known.problem;
-    let mut best: Vec<Option<Labelling>> = vec![None; most + 1];
-    let offer = |best: &mut Vec<Option<Labelling<'a>>>, trial: Labelling<'a>| {
-        if let Some(slot) =
-            best.get_mut(trial.count()).filter(|slot| slot.as_ref().is_none_or(|old| trial.total < old.total))
-        {
-            *slot = Some(trial);
-        }
-    };
-    let everywhere: Vec<usize> = (0..problem.grid.samples()).collect();
-    offer(
-        &mut best,
-        Labelling::empty(problem).freed().edited(&[], vec![problem.identify(&everywhere, &known.flows())]).settled(),
-    );
-    std::iter::successors(Some(known.freed()), fewer).filter(lasts).for_each(|trial| offer(&mut best, trial));
-    for count in 1..most {
-        if let Some(trial) = best[count].as_ref().and_then(more) {
-            // Going up and down again leaves many a local optimum.
-            fewer(&trial).into_iter().filter(lasts).for_each(|trial| offer(&mut best, trial));
-            offer(&mut best, trial);
+/// The best labelling found for each number of modes, with ε as loose as that number needs.
+pub(in crate::learn) struct Sizes<'a> {
+    tight: Labelling<'a>,
+    /// By number of modes. Empty until one is asked for.
+    best: BTreeMap<usize, Labelling<'a>>,
+}
+
+impl<'a> Sizes<'a> {
+    pub fn new(tight: &Labelling<'a>) -> Self {
+        Self { tight: tight.clone(), best: BTreeMap::new() }
+    }
+
+    fn offer(&mut self, trial: Labelling<'a>) {
+        if lasts(&trial) && self.best.get(&trial.count()).is_none_or(|old| trial.total < old.total) {
+            self.best.insert(trial.count(), trial);
         }
     }
-    best.into_iter().skip(1).flatten().map(|labelling| reformed(labelling, 0)).collect()
+
+    /// The labelling with `count` modes. Smaller counts must be asked for first.
+    pub fn with(&mut self, count: usize) -> Option<Labelling<'a>> {
+        let problem = self.tight.problem;
+        if count == 1 {
+            let flow = problem.identify(&(0..problem.grid.samples()).collect::<Vec<_>>(), &self.tight.flows());
+            self.offer(Labelling::empty(problem).freed().edited(&[], vec![flow]).settled());
+            std::iter::successors(Some(self.tight.freed()), fewer).for_each(|trial| self.offer(trial));
+        } else if let Some(trial) = self.best.get(&(count - 1)).and_then(more) {
+            self.offer(trial);
+        }
+        self.best.get(&count).map(|best| reformed(best.clone(), 0))
+    }
 }

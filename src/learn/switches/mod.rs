@@ -102,27 +102,129 @@ impl Segmentation {
         let problem = labelling.problem;
         let noise = noise_levels(problem);
         let flows: Vec<Flow> = labelling.flows().into_iter().cloned().collect();
-        let mut found =
-            Self { scales: vec![noise.clone(); flows.len()], flows, visits: visits(labelling), smoothed: None };
-        let reach = (problem.data.depth() + 1) * problem.grid.stride;
+        let mut found = Self { scales: vec![noise; flows.len()], flows, visits: visits(labelling), smoothed: None };
         if problem.data.is_discrete() {
             found.join(problem, |found, left, right| found.step_between(problem, left, right));
         } else if problem.is_exact() {
             let resolutions: Vec<f64> =
                 problem.data.variables().memory().into_iter().map(|id| resolution(problem, id)).collect();
             found.visits.iter_mut().for_each(|visit| anchor_on_grid(problem, visit, &resolutions));
-            found.locate(problem, reach + 1);
+            found.locate(problem);
         } else {
-            for round in 0..ROUNDS {
-                found.refine(problem, &noise, round > 0);
-                if round > 0 && found.regroup(problem, &noise) {
-                    found.refine(problem, &noise, true);
-                }
-                found.locate(problem, reach + 1);
-            }
+            return found.relocated(problem);
         }
         found.drop_unvisited();
         found
+    }
+
+    /// One flow for all rows, and one visit for each trace.
+    pub fn whole(problem: &Problem, known: &Labelling) -> Self {
+        let flow = problem.identify(&(0..problem.grid.samples()).collect::<Vec<_>>(), &known.flows());
+        let visit = |(trace, samples): (usize, &Range<usize>)| {
+            let rows = 0..=problem.data.traces[trace].rows() - 1;
+            Visit { trace, mode: 0, rows, samples: samples.clone(), anchors: Default::default(), exit: None }
+        };
+        let traces = problem
+            .grid
+            .traces
+            .iter()
+            .enumerate()
+            .filter(|(_, samples)| problem.live[(*samples).clone()].contains(&true));
+        let noise = noise_levels(problem);
+        let mut whole = Self {
+            flows: vec![flow],
+            visits: traces.map(visit).collect(),
+            scales: vec![noise.clone()],
+            smoothed: None,
+        };
+        if !problem.data.is_discrete() {
+            whole.refine(problem, &noise, true);
+        }
+        whole
+    }
+
+    /// Fits the flows to their visits by shooting and moves the switches to suit, in turns.
+    pub fn relocated(mut self, problem: &Problem) -> Self {
+        let noise = noise_levels(problem);
+        for round in 0..ROUNDS {
+            self.refine(problem, &noise, round > 0);
+            if round == 1 && self.regroup(problem, &noise) {
+                self.refine(problem, &noise, true);
+            }
+            self.locate(problem);
+        }
+        self.drop_unvisited();
+        self
+    }
+
+    /// Cuts each visit of `mode` where `sides` changes over its samples, and gives the rows where it is true a new
+    /// mode. Also gives the visit that each came from. `None` if a side is empty.
+    pub fn divided(
+        &self,
+        problem: &Problem,
+        mode: usize,
+        sides: impl Fn(&Range<usize>) -> Vec<bool>,
+    ) -> Option<(Self, Vec<usize>)> {
+        let (grid, added) = (problem.grid, self.flows.len());
+        let (mut visits, mut origins) = (Vec::<Visit>::new(), Vec::new());
+        for (origin, whole) in self.visits.iter().enumerate() {
+            visits.push(whole.clone());
+            origins.push(origin);
+            let sides = if whole.mode == mode { sides(&whole.samples) } else { Vec::new() };
+            let mut sample = whole.samples.start;
+            for run in sides.chunk_by(|a, b| a == b) {
+                let (side, row) =
+                    (if run[0] { added } else { mode }, (sample - grid.traces[whole.trace].start) * grid.stride);
+                let last = visits.last_mut()?;
+                // Noise makes a relay flicker at its threshold.
+                if sample == whole.samples.start
+                    || (last.samples.start == whole.samples.start && row <= *whole.rows.start() + 1)
+                {
+                    last.mode = side;
+                } else if side != last.mode
+                    && run.len() > problem.inset()
+                    && row > *last.rows.start()
+                    && row < *whole.rows.end()
+                {
+                    let next = Visit {
+                        mode: side,
+                        rows: row..=*whole.rows.end(),
+                        samples: sample..whole.samples.end,
+                        ..last.clone()
+                    };
+                    let time = problem.data.traces[whole.trace].time()[row];
+                    let exit = Switch {
+                        time,
+                        earliest: time,
+                        latest: time,
+                        located: false,
+                        jumps: Vec::new(),
+                        anchors: Default::default(),
+                    };
+                    (last.rows, last.samples.end, last.exit) = (*last.rows.start()..=row - 1, sample, Some(exit));
+                    visits.push(next);
+                    origins.push(origin);
+                }
+                sample += run.len();
+            }
+        }
+        let mut divided = Self { visits, ..self.clone() };
+        divided.flows.push(self.flows[mode].clone());
+        divided.scales.push(self.scales[mode].clone());
+        for side in [mode, added] {
+            let probes: Vec<usize> = divided
+                .visits
+                .iter()
+                .filter(|visit| visit.mode == side)
+                .flat_map(|visit| visit.samples.clone())
+                .collect();
+            (probes.len() > problem.most_terms()).then_some(())?;
+            divided.flows[side] = problem.refit(&probes, &[&self.flows[mode]]);
+        }
+        if !problem.data.is_discrete() {
+            divided.refine(problem, &noise_levels(problem), true);
+        }
+        Some((divided, origins))
     }
 
     /// The error of each flow within its own visits, as a multiple of the noise.
@@ -213,7 +315,8 @@ impl Segmentation {
         changed
     }
 
-    fn locate(&mut self, problem: &Problem, margin: usize) {
+    fn locate(&mut self, problem: &Problem) {
+        let margin = (problem.data.depth() + 1) * problem.grid.stride + 1;
         let dynamics: Vec<Dynamics> = self.flows.iter().map(|flow| Dynamics::of(problem, flow)).collect();
         self.join(problem, |found, left, right| {
             let side = |visit: &Visit| Side { dynamics: &dynamics[visit.mode], scales: &found.scales[visit.mode] };
