@@ -109,7 +109,10 @@ def main() -> None:
             for name in args.only or cases:
                 outcome = attempt(args, tool, cases[name], noise)
                 outcomes.append(outcome)
-                print(f"  {name:22}{'recovered' if outcome.recovered else 'missed':11}{outcome.seconds:7.3f} s", flush=True)
+                print(
+                    f"  {name:22}{'recovered' if outcome.recovered else 'missed':11}{outcome.seconds:7.3f} s",
+                    flush=True,
+                )
             print(
                 f"{tool}, noise {noise:.0%}: {sum(each.recovered for each in outcomes)} of {len(outcomes)} recovered,",
                 f"median {statistics.median(each.seconds for each in outcomes):.3f} s,",
