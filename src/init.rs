@@ -18,9 +18,13 @@ const LEVELS: usize = 4;
 const ROWS_PER_STEP: usize = 10;
 const STEPS_PER_RANGE: f64 = 20.0;
 
-/// Orders are found on this many rows, and for at most this many states, so that the answer comes at once.
+/// Orders are found on this many rows, and for at most this many states and modes, so that the answer comes soon.
 const ROWS_FOR_ORDERS: usize = 2000;
 const STATES_FOR_ORDERS: usize = 4;
+const MODES_FOR_ORDERS: usize = 4;
+
+/// Those rows end where a logger paused or its clock was set: at a step of this many typical ones.
+const LONGEST_STEP: f64 = 1000.0;
 
 /// Names that inputs usually have, before any number.
 const INPUT_NAMES: [&str; 8] = ["u", "in", "input", "setpoint", "ref", "reference", "cmd", "command"];
@@ -30,16 +34,17 @@ const INPUT_NAMES: [&str; 8] = ["u", "in", "input", "setpoint", "ref", "referenc
 /// # Panics
 /// If there is no path.
 pub fn assume(paths: &[impl AsRef<Path> + Sync]) -> Result<(Spec, Vec<Trace>)> {
-    let (_, spec, mut traces) = read_unknown(paths[0].as_ref(), &Layout::default())?;
+    let (_, spec, mut traces) = read_unknown(paths[0].as_ref(), &Layout::default(), usize::MAX)?;
     traces.extend(trace::read_all(&paths[1..], &spec.layout, &spec.variables, Purpose::Training)?);
     Ok((spec, traces))
 }
 
-/// Reads every signal of a file as a state.
-fn read_unknown(path: &Path, layout: &Layout) -> Result<(Survey, Spec, Vec<Trace>)> {
+/// Reads the first signals of a file, up to `most`, as states.
+fn read_unknown(path: &Path, layout: &Layout, most: usize) -> Result<(Survey, Spec, Vec<Trace>)> {
     let read = |layout: &Layout| {
         let table = Table::open(path, layout)?;
-        let survey = table.survey(layout)?;
+        let mut survey = table.survey(layout)?;
+        survey.others.extend(survey.signals.drain(most.min(survey.signals.len())..));
         let spec = Spec::assume(survey.layout.clone(), &survey.signals)?;
         let traces = table.read(&spec.layout, &spec.variables, Purpose::Training);
         Ok::<_, crate::Error>((survey, spec, traces))
@@ -69,7 +74,7 @@ pub struct Draft {
     pub time: String,
     /// The numeric columns.
     pub signals: Vec<Signal>,
-    /// The columns that hold no signal.
+    /// The columns that hold no signal, and those beyond the most that a spec may have.
     pub others: Vec<String>,
     /// What the reader left out.
     pub notes: Vec<String>,
@@ -113,7 +118,7 @@ pub enum Guess {
 /// Reads a trace file and drafts a spec for it. `lines` are spec lines that settle how the file is read.
 pub fn draft(path: &Path, lines: &[String]) -> Result<Draft> {
     let given = Spec::parse(&format!("{}\noutput _y\nflow _y in linear {{ 1 }}", lines.join("\n")), "--line")?.layout;
-    let (survey, assumed, traces) = read_unknown(path, &given)?;
+    let (survey, assumed, traces) = read_unknown(path, &given, crate::limits::SIGNALS)?;
     let mut signals: Vec<_> =
         assumed.variables.predicted().into_iter().map(|id| describe(id, &assumed, &traces)).collect();
     if signals.iter().all(|signal| signal.guess != Guess::State) {
@@ -148,9 +153,12 @@ pub fn draft(path: &Path, lines: &[String]) -> Result<Draft> {
 
 /// The order of each state in the spec `text`, as the learner finds it on the start of a trace read by `assumed`.
 fn find_orders(text: &str, assumed: &Spec, trace: &Trace) -> Option<Vec<usize>> {
-    let spec = Spec { find_orders: true, ..Spec::parse(text, "").ok()? };
+    let spec = Spec { find_orders: true, modes: 1..=MODES_FOR_ORDERS, ..Spec::parse(text, "").ok()? };
     let states = Some(spec.variables.predicted()).filter(|states| states.len() <= STATES_FOR_ORDERS)?;
-    let start = |id| trace.column(id)[..trace.rows().min(ROWS_FOR_ORDERS)].to_vec();
+    let steps: Vec<_> = trace.time().windows(2).take(ROWS_FOR_ORDERS - 1).map(|pair| pair[1] - pair[0]).collect();
+    let longest = LONGEST_STEP * crate::simulate::median(steps.iter().copied());
+    let rows = 1 + steps.iter().take_while(|step| **step <= longest).count();
+    let start = |id| trace.column(id)[..rows].to_vec();
     let signals = spec.variables.iter().filter(|(_, variable)| variable.column.is_some());
     let signals = signals.filter_map(|(_, it)| Some((it.name.as_str(), start(assumed.variables.find(&it.name)?))));
     let start = Trace::new(&trace.name, &spec.variables, start(Variables::TIME), signals).ok()?;
@@ -266,7 +274,7 @@ flow {targets} in matrix
 impl fmt::Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs = if self.runs > 1 { format!(" in {} runs", self.runs) } else { String::new() };
-        writeln!(f, "{}: {} rows{runs}, {}\ntime: {}", self.file, self.rows, self.format, self.time)?;
+        writeln!(f, "{}: {} row{}{runs}, {}\ntime: {}", self.file, self.rows, if self.rows == 1 { "" } else { "s" }, self.format, self.time)?;
         let width = self.signals.iter().map(|signal| signal.column.chars().count()).max().unwrap_or(0);
         for Signal { column, low, high, missing, guess, .. } in &self.signals {
             let guess = match guess {
@@ -280,7 +288,7 @@ impl fmt::Display for Draft {
             writeln!(f, "  {column:width$}  {guess:10}  {} to {}{missing}", short(*low), short(*high))?;
         }
         if !self.others.is_empty() {
-            writeln!(f, "not signals: {}", self.others.join(", "))?;
+            writeln!(f, "left out: {}", self.others.join(", "))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))
     }

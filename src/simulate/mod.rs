@@ -11,6 +11,7 @@ pub(crate) use guards::{GRAZE, PRECISION, STRETCH};
 pub(crate) use integrator::{CRAWL, LEAST_SHARE, PATIENCE, RECOVERED, SIZE_SHARE, seen_range};
 pub(crate) use simulator::SAME_INSTANT;
 pub use simulator::{RunState, Simulator, Switch};
+pub(crate) use warmup::median;
 pub use warmup::{Estimate, Estimator};
 
 use crate::automaton::{ModeId, Role, Timing, Variables};

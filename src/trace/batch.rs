@@ -203,7 +203,7 @@ fn stop_at(line: Line, mut cause: String, plan: &Plan) -> Option<Stop> {
         Looks::Damaged
     };
     if Kind::of(cells[0]) == Kind::Text && plan.head.kind(0) != Kind::Text && !line.text.starts_with(b"\"") {
-        let word = shown(cells[0].split(u8::is_ascii_whitespace).next().unwrap_or_default());
+        let word = shown(cells[0].split(u8::is_ascii_whitespace).next().unwrap_or_default()).replace('"', "\"\"");
         cause += &format!("; to leave out such lines, add `ignore \"{word}\"` to the spec");
     }
     Some(Stop { line: line.index, offset: line.start, cause, looks })

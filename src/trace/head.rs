@@ -13,6 +13,9 @@ pub(super) const SAMPLE_LINES: usize = 200;
 /// The lines that the separator is chosen on: the last of the sample, since a preamble has its own punctuation.
 const SEPARATOR_LINES: usize = 24;
 
+/// Of a long block of comments only the first and this many of the last are looked at, since they may be a header.
+const KEPT_COMMENTS: usize = 8;
+
 /// The start of a file.
 #[derive(Debug)]
 pub(super) struct Head {
@@ -95,13 +98,18 @@ pub(super) fn is_ignored(line: &[u8], layout: &Layout) -> bool {
 /// The lines of `bytes` that the head is found from, and how many of them are not comments.
 pub(super) fn sample<'a>(bytes: &'a [u8], layout: &Layout) -> (Vec<Line<'a>>, usize) {
     let skipped = if let Some(Header::Line(line)) = layout.header { line.saturating_sub(1) } else { 0 };
-    let mut count = 0;
-    let lines = Lines::new(bytes).filter(|line| line.index >= skipped && !is_ignored(line.text, layout));
-    let lines = lines.take_while(|line| {
-        count += usize::from(comment_text(line.text).is_none());
-        count <= SAMPLE_LINES
-    });
-    (lines.collect(), count)
+    let (mut lines, mut count, mut comments) = (Vec::new(), 0, 0);
+    for line in Lines::new(bytes).filter(|line| line.index >= skipped && !is_ignored(line.text, layout)) {
+        (count, comments) = if comment_text(line.text).is_some() { (count, comments + 1) } else { (count + 1, 0) };
+        if count > SAMPLE_LINES {
+            break;
+        }
+        if comments > KEPT_COMMENTS + 1 {
+            lines.remove(lines.len() - KEPT_COMMENTS);
+        }
+        lines.push(line);
+    }
+    (lines, count)
 }
 
 impl Head {
