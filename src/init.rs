@@ -159,6 +159,10 @@ fn find_orders(text: &str, assumed: &Spec, trace: &Trace) -> Option<Vec<usize>> 
     let longest = LONGEST_STEP * crate::simulate::median(steps.iter().copied());
     let rows = 1 + steps.iter().take_while(|step| **step <= longest).count();
     let start = |id| trace.column(id)[..rows].to_vec();
+    let is_sparse = |id: &VarId| 2 * start(*id).iter().filter(|sample| sample.is_nan()).count() > rows;
+    if assumed.variables.predicted().iter().any(is_sparse) {
+        return None;
+    }
     let signals = spec.variables.iter().filter(|(_, variable)| variable.column.is_some());
     let signals = signals.filter_map(|(_, it)| Some((it.name.as_str(), start(assumed.variables.find(&it.name)?))));
     let start = Trace::new(&trace.name, &spec.variables, start(Variables::TIME), signals).ok()?;
@@ -274,7 +278,15 @@ flow {targets} in matrix
 impl fmt::Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs = if self.runs > 1 { format!(" in {} runs", self.runs) } else { String::new() };
-        writeln!(f, "{}: {} row{}{runs}, {}\ntime: {}", self.file, self.rows, if self.rows == 1 { "" } else { "s" }, self.format, self.time)?;
+        writeln!(
+            f,
+            "{}: {} row{}{runs}, {}\ntime: {}",
+            self.file,
+            self.rows,
+            if self.rows == 1 { "" } else { "s" },
+            self.format,
+            self.time
+        )?;
         let width = self.signals.iter().map(|signal| signal.column.chars().count()).max().unwrap_or(0);
         for Signal { column, low, high, missing, guess, .. } in &self.signals {
             let guess = match guess {

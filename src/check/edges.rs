@@ -112,8 +112,12 @@ impl Edges<'_> {
         for edge in self.leaving(from).filter(|_| self.0.timing != Timing::Discrete).filter(possible) {
             let chained = |next: &Edge| self.same_mode(next.to, to) && self.guard(next, after) != Truth::No;
             if self.same_mode(edge.to, to) || self.leaving(edge.to).any(chained) {
-                let variable = self.0.variables[self.jumped(Some(edge), before, after)?].name.clone();
-                wrong_reset = Some(Cause::WrongReset { location: self.name(from), target: self.name(to), variable });
+                let id = self.jumped(Some(edge), before, after)?;
+                if !edge.reset.is_empty() {
+                    let variable = self.0.variables[id].name.clone();
+                    wrong_reset =
+                        Some(Cause::WrongReset { location: self.name(from), target: self.name(to), variable });
+                }
             }
             // The switch may still be to come.
             if self.same_mode(from, to) && edge.from != edge.to {

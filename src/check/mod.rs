@@ -32,6 +32,10 @@ pub const HORIZONS: std::ops::RangeInclusive<usize> = 4..=10_000;
 /// ε is at least this many standard deviations of the noise, so that noise alone is no deviation.
 const NOISE_LIMIT: f64 = 4.0;
 
+/// It is also at least that many times the free-run error in training, so that the model's own error is none either.
+/// Switches at slightly wrong times inflate that error, so it widens ε by at most this factor.
+const MOST_WIDENING: f64 = 4.0;
+
 /// ε is at least this share of a signal's range. Exact training data gives a smaller one than new traces can keep.
 const LEAST_TOLERANCE: f64 = 1e-5;
 
@@ -105,29 +109,31 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
     }
     let accuracy = |signal: VarId| {
         let trained = automaton.accuracy.iter().find(|accuracy| accuracy.signal == signal);
-        let given = options.tolerance.iter().rfind(|(id, _)| *id == signal).map(|(_, tolerance)| *tolerance);
-        let tolerance = given.or_else(|| match trained {
-            Some(trained) => {
+        let exact = |tolerance: f64| {
+            let free_run = trained.and_then(|trained| trained.free_run);
+            Accuracy { signal, noise: tolerance / NOISE_LIMIT, tolerance, free_run, deviation: 0.0 }
+        };
+        let accuracy = match (options.tolerance.iter().rfind(|(id, _)| *id == signal), trained) {
+            (Some((_, given)), _) => Some(exact(*given)),
+            (None, Some(trained)) => {
+                let own = (NOISE_LIMIT * trained.free_run.unwrap_or(0.0)).min(MOST_WIDENING * trained.tolerance);
+                let tolerance = trained.tolerance.max(NOISE_LIMIT * trained.noise).max(own);
                 let least = LEAST_TOLERANCE * automaton.seen(signal).map_or(1.0, size);
-                Some(trained.tolerance.max(NOISE_LIMIT * trained.noise).max(least))
+                Some(if tolerance > least { Accuracy { tolerance, ..*trained } } else { exact(least) })
             }
-            None => bounds(traces, signal).map(|bounds| IMPORTED_TOLERANCE * size(bounds)),
-        });
-        let name = &automaton.variables[signal].name;
-        let tolerance = tolerance.filter(|tolerance| tolerance.is_finite() && *tolerance > 0.0);
-        let tolerance = tolerance.ok_or_else(|| invalid(name, "it needs a tolerance above 0".into()))?;
-        let noise = trained.map_or(0.0, |trained| trained.noise.min(tolerance / NOISE_LIMIT));
-        Ok(Accuracy {
-            signal,
-            noise,
-            tolerance,
-            free_run: trained.and_then(|trained| trained.free_run),
-            deviation: 0.0,
-        })
+            (None, None) => bounds(traces, signal).map(|bounds| exact(IMPORTED_TOLERANCE * size(bounds))),
+        };
+        let accuracy = accuracy.filter(|accuracy| accuracy.tolerance.is_finite() && accuracy.tolerance > 0.0);
+        accuracy.ok_or_else(|| invalid(&automaton.variables[signal].name, "it needs a tolerance above 0".into()))
     };
     let mut parts = automaton.clone().into_parts();
     parts.accuracy = automaton.variables.predicted().into_iter().map(accuracy).collect::<Result<_>>()?;
     Automaton::new(parts)
+}
+
+/// Whether the model's own error, more than noise, sets a signal's ε.
+fn is_approximate(accuracy: &Accuracy) -> bool {
+    accuracy.tolerance > 2.0 * NOISE_LIMIT * accuracy.noise
 }
 
 /// The range of a signal's samples.

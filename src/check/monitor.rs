@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::edges::{Edges, Side, switched};
-use super::{Cause, Event, Options, Tally};
+use super::{Cause, Event, Options, Tally, is_approximate};
 use crate::automaton::{Accuracy, Variables};
 use crate::simulate::{Estimator, Outset, RunState, Simulator};
 use crate::{Automaton, Result, Trace};
@@ -30,6 +30,10 @@ const DRIFT: f64 = 0.2;
 
 /// In rows that nothing explains, the search for a run skips this share of their count so far, so it stays cheap.
 const GAP_PER_STRIDE: usize = 8;
+
+/// A model that only approximates its plant errs more on new traces than in training, and in bursts. Its deviations
+/// count once a prediction misses by this many times ε.
+const CLEAR_MISS: f64 = 4.0;
 
 /// Hears of each row of a trace once, in order.
 pub(crate) trait Observer {
@@ -76,7 +80,7 @@ impl<'a> Monitor<'a> {
             gap: 0,
             unscored: 0,
             free: None,
-            tally: Tally::new(automaton.accuracy.len()),
+            tally: Tally::new(automaton.accuracy.len(), automaton.accuracy.iter().any(is_approximate)),
         }
     }
 
@@ -179,11 +183,26 @@ impl<'a> Monitor<'a> {
         states.truncate(self.explained(trace, first, &states));
         if first + states.len() < end {
             self.accept(trace, states, observer);
+            let strays = self.strays(trace, reach);
             self.mend(trace, reach, observer);
+            if strays {
+                self.tally.confirm();
+            }
         } else {
             let refitted = self.drifts(trace, first, &states).then(|| self.refit(trace, end)).flatten();
             self.accept(trace, refitted.unwrap_or(states), observer);
         }
+    }
+
+    /// Whether the latest run strays further from the trace before `reach` than the model's own error can account for.
+    fn strays(&mut self, trace: &Trace, reach: usize) -> bool {
+        let (mut state, mut strays) = (self.recent[self.recent.len() - 1].clone(), false);
+        let limit = |accuracy: &Accuracy| accuracy.tolerance * if is_approximate(accuracy) { CLEAR_MISS } else { 1.0 };
+        let on_row = |row: usize, state: &RunState| {
+            let mut errors = errors(self.automaton, trace, row, state).zip(&self.automaton.accuracy);
+            strays |= errors.any(|(error, accuracy)| error.abs() > limit(accuracy));
+        };
+        self.simulator.advance(&mut state, trace, self.next - 1, reach - 1, on_row).is_err() || strays
     }
 
     /// Finds a run that explains the row `next`, which the latest run does not.
@@ -314,6 +333,9 @@ impl<'a> Monitor<'a> {
         self.tally.flag(trace, self.next, Cause::Unexplained);
         self.tally.flag(trace, self.next + count - 1, Cause::Unexplained);
         (self.gap, self.timed) = (self.gap + count, false);
+        if self.gap >= self.shortest() {
+            self.tally.confirm();
+        }
         self.pass_over(count, observer);
     }
 

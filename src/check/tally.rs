@@ -32,14 +32,18 @@ pub(crate) struct Tally {
     pub deviations: Vec<Deviation>,
     /// The rows since the last deviation, while it may still go on.
     calm: Option<usize>,
+    /// Whether a deviation counts only once it is confirmed.
+    cautious: bool,
+    /// Whether the last deviation still waits for that.
+    doubtful: bool,
     /// What has not been told yet.
     pub events: Vec<Event>,
 }
 
 impl Tally {
-    pub fn new(signals: usize) -> Self {
+    pub fn new(signals: usize, cautious: bool) -> Self {
         let squares = vec![Squares::default(); signals];
-        Self { short_horizon: squares.clone(), free_run: squares, ..Self::default() }
+        Self { short_horizon: squares.clone(), free_run: squares, cautious, ..Self::default() }
     }
 
     pub fn root_mean(parts: impl Iterator<Item = Squares>) -> Option<f64> {
@@ -56,11 +60,21 @@ impl Tally {
             None => {
                 let (run, trace, from) = (trace.run.clone(), trace.name.clone(), time.clone());
                 let deviation = Deviation { trace, run, first_row: number, last_row: number, from, to: time, cause };
-                self.events.push(Event::Began(deviation.clone()));
                 self.deviations.push(deviation);
+                self.doubtful = true;
             }
         }
         self.calm = Some(0);
+        if !self.cautious {
+            self.confirm();
+        }
+    }
+
+    /// Makes the deviation that is under way count, if there is one.
+    pub fn confirm(&mut self) {
+        if std::mem::take(&mut self.doubtful) {
+            self.events.extend(self.deviations.last().cloned().map(Event::Began));
+        }
     }
 
     /// Counts samples beyond ε, unless they belong to a deviation.
@@ -78,7 +92,10 @@ impl Tally {
     }
 
     pub fn end_deviation(&mut self) {
-        if self.calm.take().is_some() {
+        let open = self.calm.take().is_some();
+        if std::mem::take(&mut self.doubtful) {
+            self.deviations.pop();
+        } else if open {
             self.events.extend(self.deviations.last().cloned().map(Event::Ended));
         }
     }

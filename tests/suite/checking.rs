@@ -145,3 +145,20 @@ fn a_stream_gives_the_verdict_of_the_whole_file() {
     assert_eq!(followed, check(&system.automaton, &[trace], &options).unwrap());
     assert_eq!(events, [true, false].repeat(3));
 }
+
+#[test]
+fn an_approximate_model_is_held_only_to_clear_misses() {
+    let system = systems::no_edges();
+    let mut parts = system.automaton.clone().into_parts();
+    parts.accuracy =
+        vec![Accuracy { signal: FIRST_STATE, noise: 1e-4, tolerance: 0.01, free_run: Some(0.002), deviation: 0.0 }];
+    let automaton = Automaton::new(parts).unwrap();
+    let deviations = |step: f64, tolerance| {
+        let trace = altered(&system, |_, row, x| if (200..204).contains(&row) { x + step } else { x });
+        check(&automaton, &[trace], &Options { tolerance, ..Options::default() }).unwrap().deviations.len()
+    };
+    assert_eq!(
+        [deviations(0.03, vec![]), deviations(0.1, vec![]), deviations(0.03, vec![(FIRST_STATE, 0.01)])],
+        [0, 1, 1]
+    );
+}

@@ -244,3 +244,8 @@ fn init_tells_states_from_inputs_and_takes_the_line_that_settles_a_file() {
     assert_eq!(statements[..5], expected);
     assert!(spec.contains("# state copy  # the same as Höhe\n") && spec.contains("# input gain  # never changes\n"));
 }
+
+#[test]
+fn init_finds_the_order_that_a_state_needs() {
+    assert!(Folder::of(&systems::ball()).output("init trace.csv").contains("\nflow h'' in matrix\n"));
+}
