@@ -5,13 +5,17 @@ mod code;
 #[cfg(feature = "tool-tests")]
 mod code_tools;
 mod commands;
+mod coverage;
 mod generated;
 mod interchange;
+mod learning;
 mod manual;
 mod modelica;
 #[cfg(feature = "tool-tests")]
 mod modelica_tools;
+mod plants;
 mod reading;
+mod recording;
 #[cfg(feature = "tool-tests")]
 mod report_tools;
 mod reporting;

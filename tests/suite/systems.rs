@@ -323,12 +323,19 @@ fn equations(pairs: impl IntoIterator<Item = (VarId, Expr)>) -> Vec<Equation> {
 }
 
 /// An input as a function of time.
-type Signal = fn(f64) -> f64;
+type Signal = Box<dyn Fn(f64) -> f64>;
 
 /// An automaton under construction. It starts in its first location.
 pub struct Model {
     pub parts: Parts,
     inputs: Vec<(VarId, Signal)>,
+}
+
+impl From<Parts> for Model {
+    /// For an automaton with no input.
+    fn from(parts: Parts) -> Self {
+        Self { parts, inputs: Vec::new() }
+    }
 }
 
 impl Model {
@@ -346,7 +353,7 @@ impl Model {
             start: Start { location: LocationId(0), values: vec![0.0; 2] },
             accuracy: Vec::new(),
         };
-        Self { parts, inputs: Vec::new() }
+        parts.into()
     }
 
     pub fn signal(&mut self, name: &str, column: &str, role: Role, start: f64) -> VarId {
@@ -358,9 +365,9 @@ impl Model {
         self.signal(name, name, Role::State, start)
     }
 
-    pub fn input(&mut self, name: &str, held: bool, at: Signal) -> VarId {
+    pub fn input(&mut self, name: &str, held: bool, at: impl Fn(f64) -> f64 + 'static) -> VarId {
         let id = self.signal(name, name, Role::Input { held }, at(0.0));
-        self.inputs.push((id, at));
+        self.inputs.push((id, Box::new(at)));
         id
     }
 

@@ -1,0 +1,65 @@
+//! Traces and specs from which little can be learned. Each gives a sensible model or a clear error.
+
+use super::{EXACT, assert_matches, flows, shape};
+use crate::plants;
+use crate::recording::{Recording, learn, normal, seeded, try_learn};
+
+const FIRST_ORDER: &str = "state x\nflow x' in matrix";
+/// One of each kind, and none.
+const SPECS: [&str; 4] = [FIRST_ORDER, "state x\nflow x'' in matrix", "state x\nflow x[k] in matrix", ""];
+
+#[track_caller]
+fn assert_refused(spec: &str, recordings: &[Recording], words: &str) {
+    let error = try_learn(spec, recordings).map(|learned| learned.automaton.to_string()).unwrap_err().to_string();
+    assert!(error.contains(words), "{error}");
+}
+
+#[test]
+fn pure_noise_has_one_mode() {
+    let mut random = seeded(1);
+    let noise = [Recording::of((0..500).map(|_| normal(&mut random)))];
+    for spec in SPECS {
+        assert_eq!(shape(&learn(spec, &noise).automaton), (1, 1, 0), "{spec}");
+    }
+}
+
+#[test]
+fn a_constant_signal_stays_constant() {
+    for (spec, value) in SPECS.into_iter().flat_map(|spec| [(spec, 0.0), (spec, 3.7)]) {
+        let constant = Recording::of([value; 100]);
+        let automaton = learn(spec, std::slice::from_ref(&constant)).automaton;
+        assert_eq!(shape(&automaton), (1, 1, 0));
+        assert!(constant.error(&automaton) < 1e-12);
+    }
+}
+
+#[test]
+fn one_row_is_too_few() {
+    SPECS.iter().for_each(|spec| assert_refused(spec, &[Recording::of([1.0])], "too short"));
+}
+
+#[test]
+fn a_stub_among_good_traces_does_no_harm() {
+    let mut plant = plants::heater();
+    plant.training.extend([Recording::of([20.0]), Recording::of([f64::NAN; 30])]);
+    assert_matches(&learn(plant.spec, &plant.training), &plant, EXACT);
+}
+
+#[test]
+fn a_state_with_no_samples_is_refused() {
+    assert_refused(FIRST_ORDER, &[Recording::of([f64::NAN; 50])], "missing");
+}
+
+#[test]
+fn a_term_with_a_pole_in_the_traces_is_left_out() {
+    let ramp = [Recording::of((-50..50).map(|row| 0.25 * f64::from(row)))];
+    for terms in ["1, 1/x", "1, log(x)"] {
+        assert_eq!(flows(&learn(&format!("state x\nflow x' in linear {{ {terms} }}"), &ramp).automaton), ["0.25"]);
+    }
+}
+
+#[test]
+fn a_tolerance_of_zero_is_refused() {
+    let plant = plants::heater();
+    assert_refused(&format!("{}tolerance 0", plant.spec), &plant.training, "tolerance");
+}

@@ -1,0 +1,83 @@
+//! Noise, glitches, missing cells and coarse sensors.
+
+use super::{EXACT, assert_matches};
+use crate::plants::{self, Plant};
+use crate::recording::{Recording, learn};
+
+/// The mean error of a free run, as a share of the range, with noise of about 1%.
+const ROUGH: f64 = 0.03;
+/// Lone rows of the first trace.
+const SPOILED: [usize; 5] = [37, 111, 204, 305, 433];
+
+fn assert_glitches_are_set_aside(plant: &Plant, noise: f64, allowed: f64) {
+    let mut training = plant.noisy(noise, 1);
+    for (row, jump) in SPOILED.into_iter().zip([3.0, -2.0, 40.0, -1.5, 9999.0]) {
+        training[0].measured[0].1[row] += jump;
+    }
+    let learned = learn(plant.spec, &training);
+    assert_matches(&learned, plant, allowed);
+    assert_eq!(learned.findings.glitches, SPOILED.len());
+    assert!(learned.findings.stray_switches.is_empty());
+}
+
+fn assert_missing_cells_are_counted(plant: &Plant, noise: f64, allowed: f64) {
+    let mut training = plant.noisy(noise, 2);
+    let missing: Vec<usize> = SPOILED.into_iter().chain([0, 499]).chain(250..258).collect();
+    missing.iter().for_each(|row| training[0].measured[0].1[*row] = f64::NAN);
+    let learned = learn(plant.spec, &training);
+    assert_matches(&learned, plant, allowed);
+    assert_eq!((learned.findings.missing_cells, learned.findings.glitches), (missing.len(), 0));
+    assert!(learned.findings.stray_switches.is_empty());
+}
+
+#[test]
+fn glitches_in_exact_rows_make_no_mode_or_edge() {
+    [plants::heater(), plants::ball()].iter().for_each(|plant| assert_glitches_are_set_aside(plant, 0.0, EXACT));
+}
+
+#[test]
+fn glitches_in_noisy_rows_make_no_mode_or_edge() {
+    [plants::heater(), plants::ball()].iter().for_each(|plant| assert_glitches_are_set_aside(plant, 0.005, ROUGH));
+}
+
+#[test]
+fn missing_cells_in_exact_rows_make_no_mode_or_edge() {
+    [plants::tanks(), plants::ball()].iter().for_each(|plant| assert_missing_cells_are_counted(plant, 0.0, EXACT));
+}
+
+#[test]
+fn missing_cells_in_noisy_rows_make_no_mode_or_edge() {
+    [plants::tanks(), plants::ball()].iter().for_each(|plant| assert_missing_cells_are_counted(plant, 0.005, ROUGH));
+}
+
+#[test]
+fn noise_is_measured_and_breeds_no_mode() {
+    for plant in [plants::heater(), plants::servo()] {
+        let training = plant.noisy(0.01, 3);
+        let learned = learn(plant.spec, &training);
+        assert_matches(&learned, &plant, ROUGH);
+        let samples =
+            |recordings: &[Recording]| recordings.iter().flat_map(|r| r.measured[0].1.clone()).collect::<Vec<_>>();
+        let (noisy, clean) = (samples(&training), samples(&plant.training));
+        let variance = noisy.iter().zip(&clean).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / clean.len() as f64;
+        let ratio = learned.automaton.accuracy[0].noise / variance.sqrt();
+        assert!((0.8..1.25).contains(&ratio), "{ratio}");
+    }
+}
+
+#[test]
+fn the_steps_of_a_coarse_sensor_are_no_switches() {
+    for (plant, step) in [(plants::heater(), 0.0625), (plants::heater(), 0.5), (plants::ball(), 0.01)] {
+        let quantised = |recording: &Recording| recording.clone().distorted(|sample, _| (sample / step).round() * step);
+        assert_matches(&learn(plant.spec, &plant.training.iter().map(quantised).collect::<Vec<_>>()), &plant, ROUGH);
+    }
+}
+
+#[test]
+fn a_state_may_be_logged_at_half_the_rate() {
+    let mut plant = plants::tanks();
+    for recording in &mut plant.training {
+        recording.measured[1].1.iter_mut().skip(1).step_by(2).for_each(|sample| *sample = f64::NAN);
+    }
+    assert_matches(&learn(plant.spec, &plant.training), &plant, 1e-3);
+}

@@ -1,0 +1,127 @@
+//! Ordinary data on which tools for system identification often fail.
+
+use modeforge::automaton::Comparison::AtLeast;
+use modeforge::automaton::{LocationId, Timing, Variables};
+use modeforge::expr::rounded;
+use rand::Rng;
+
+use super::{EXACT, assert_matches, flows, inequalities, recover};
+use crate::plants::{self, Plant};
+use crate::recording::{Recording, learn, seeded};
+use crate::systems::{Model, affine, is, num};
+
+/// Recordings of the heater, each of a few rows and from a start of its own.
+fn snippets(plant: &mut Plant, noise: f64) -> Vec<Recording> {
+    let mut random = seeded(1);
+    let snippet = |index: usize| {
+        plant.model.parts.start.location = LocationId(index % 2);
+        let recording = plant.model.record(&[random.random_range(17.7..22.3)], random.random_range(8..16));
+        recording.distorted(|sample, _| sample + noise * crate::recording::normal(&mut random))
+    };
+    (0..300).map(snippet).collect()
+}
+
+#[test]
+fn hundreds_of_very_short_recordings() {
+    let mut plant = plants::heater();
+    plant.training = snippets(&mut plant, 0.0);
+    assert_matches(&learn(plant.spec, &plant.training), &plant, EXACT);
+}
+
+#[test]
+fn hundreds_of_very_short_noisy_recordings() {
+    let mut plant = plants::heater();
+    plant.training = snippets(&mut plant, 0.02);
+    assert_matches(&learn(plant.spec, &plant.training), &plant, 0.05);
+}
+
+#[test]
+fn scales_that_differ_by_many_orders() {
+    let mut plant = plants::tanks();
+    for recording in plant.training.iter_mut().chain([&mut plant.fresh]) {
+        for ((_, samples), unit) in recording.measured.iter_mut().zip([1e9, 1e-12]) {
+            samples.iter_mut().for_each(|sample| *sample *= unit);
+        }
+    }
+    assert_eq!(flows(&recover(&plant).automaton)[1], "-0.53*a; 6.7e-22*a - 0.23*b");
+}
+
+#[test]
+fn a_flow_that_changes_at_a_fixed_time() {
+    let mut model = Model::new("ageing", Timing::Continuous, 0.05);
+    let x = model.state("x", 0.0);
+    let before = model.location("before", [(x, affine(1.3, [(-0.21, x)]))]);
+    let after = model.location("after", [(x, affine(0.4, [(-0.37, x)]))]);
+    model.edge(before, after, [vec![is(Variables::TIME, AtLeast, 7.33)]], []);
+    let plant = Plant::new(model, "state x\nflow x' in matrix", &[[0.5], [3.1], [9.7], [-2.0]], 300);
+    assert!(inequalities(&recover(&plant).automaton)[0].ends_with(">= 7.33"));
+}
+
+fn slow_plant() -> Plant {
+    let mut model = Model::new("slow", Timing::Continuous, 1.0);
+    let (x, u) = (model.state("x", 0.0), model.input("u", true, |t| (t / 37.0).floor() % 2.0));
+    model.location("only", [(x, affine(0.0, [(-0.0013, x), (0.021, u)]))]);
+    Plant::new(model, "state x\ninput u\nflow x' in matrix", &[[2.0], [5.0]], 1000)
+}
+
+#[test]
+fn a_slow_plant_driven_by_a_square_wave() {
+    assert_eq!(flows(&recover(&slow_plant()).automaton), ["-0.0013*x + 0.021*u"]);
+}
+
+#[test]
+fn a_slow_noisy_plant_driven_by_a_square_wave() {
+    let plant = slow_plant();
+    assert_matches(&learn(plant.spec, &plant.noisy(0.01, 2)), &plant, 0.01);
+}
+
+fn sawtooth() -> Plant {
+    let mut model = Model::new("neuron", Timing::Continuous, 0.02);
+    let x = model.state("x", 0.0);
+    let charge = model.location("charge", [(x, affine(2.3, [(-0.9, x)]))]);
+    model.edge(charge, charge, [vec![is(x, AtLeast, 1.87)]], [(x, num(0.23))]);
+    Plant::new(model, "state x\nflow x' in matrix", &[[0.0], [1.1], [0.6]], 400)
+}
+
+#[test]
+fn a_signal_with_jumps() {
+    let learned = recover(&sawtooth());
+    assert_eq!(inequalities(&learned.automaton), ["x >= 1.87"]);
+    assert_eq!(learned.findings.glitches, 0);
+}
+
+#[test]
+fn a_noisy_signal_with_jumps() {
+    let plant = sawtooth();
+    assert_matches(&learn(plant.spec, &plant.noisy(0.01, 3)), &plant, 0.03);
+}
+
+fn with_column(noise: f64, column: impl Fn(&[f64]) -> Vec<f64>) {
+    let mut plant = plants::heater();
+    plant.training = plant.noisy(noise, 5);
+    for recording in plant.training.iter_mut().chain([&mut plant.fresh]) {
+        recording.measured.push(("other".into(), column(&recording.measured[0].1)));
+    }
+    assert_matches(&learn("", &plant.training), &plant, EXACT + 3.0 * noise);
+}
+
+#[test]
+fn a_constant_column() {
+    for (noise, value) in [(0.0, 0.0), (0.0, 101.3), (0.005, 101.3)] {
+        with_column(noise, |x| vec![value; x.len()]);
+    }
+}
+
+#[test]
+fn identical_columns() {
+    [0.0, 0.005].into_iter().for_each(|noise| with_column(noise, <[f64]>::to_vec));
+}
+
+#[test]
+fn files_with_six_digits() {
+    for plant in [plants::heater(), plants::ball(), plants::servo(), plants::tanks()] {
+        let printed = |recording: &Recording| recording.clone().distorted(|sample, _| rounded(sample, 6));
+        let training: Vec<Recording> = plant.training.iter().map(printed).collect();
+        [plant.spec, ""].iter().for_each(|spec| assert_matches(&learn(spec, &training), &plant, 1e-3));
+    }
+}
