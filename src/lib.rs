@@ -28,7 +28,7 @@ pub mod simulate;
 
 pub mod spec;
 
-pub mod text;
+mod text;
 
 pub mod trace;
 

@@ -6,6 +6,8 @@ use crate::{Error, Result};
 pub(crate) const SPEC_BYTES: usize = 1 << 20;
 /// Bytes in a model file: thousands of modes and edges.
 pub(crate) const MODEL_BYTES: usize = 16 << 20;
+/// Columns in a trace file, used or not. A simulator may save every variable of a large model.
+pub(crate) const COLUMNS: usize = 100_000;
 /// States, inputs and outputs together.
 pub(crate) const SIGNALS: usize = 256;
 /// Variables, with derivatives and past samples.
@@ -23,11 +25,26 @@ pub(crate) const NESTING: usize = 64;
 /// Levels in an expression tree, which is how deep tree walks recurse. A sum has one level for each term.
 pub(crate) const DEPTH: usize = TERMS + TERM_SIZE;
 
-/// Refuses a file of more than `limit` bytes. `kind` says what it should have been.
-pub(crate) fn check_bytes(text: &str, file_name: &str, kind: &str, limit: usize) -> Result<()> {
-    if text.len() <= limit {
-        return Ok(());
+/// A kind of text file, with the most bytes that it may have.
+#[derive(Clone, Copy)]
+pub(crate) struct FileKind {
+    name: &'static str,
+    pub(crate) bytes: usize,
+}
+
+pub(crate) const SPEC: FileKind = FileKind { name: "a spec", bytes: SPEC_BYTES };
+pub(crate) const MODEL: FileKind = FileKind { name: "a model file", bytes: MODEL_BYTES };
+pub(crate) const MODELICA: FileKind = FileKind { name: "a Modelica model", bytes: MODEL_BYTES };
+pub(crate) const SPACEEX: FileKind = FileKind { name: "a SpaceEx model", bytes: MODEL_BYTES };
+pub(crate) const SPACEEX_CONFIG: FileKind = FileKind { name: "a SpaceEx configuration", bytes: SPEC_BYTES };
+
+impl FileKind {
+    /// Refuses a file that is too long.
+    pub(crate) fn check(self, bytes: usize, file_name: &str) -> Result<()> {
+        if bytes <= self.bytes {
+            return Ok(());
+        }
+        let cause = format!("it is too long: {} may have {} bytes", self.name, self.bytes);
+        Err(Error::Invalid { place: file_name.to_owned(), cause })
     }
-    let cause = format!("it has {} bytes, and {kind} may have {limit}", text.len());
-    Err(Error::Invalid { place: file_name.to_owned(), cause })
 }

@@ -1,15 +1,24 @@
 //! Turns the bytes of users' files into text.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 
+use crate::limits::FileKind;
 use crate::{Error, Result};
 
 /// Reads a text file in UTF-8, in UTF-16 with a byte-order mark, or in a Windows code page.
-pub fn read(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
+///
+/// It stops at the limit of its kind, so that a long trace given in its place is refused at once.
+pub(crate) fn read(path: &Path, kind: FileKind) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(kind.bytes as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
+    kind.check(bytes.len(), &path.display().to_string())?;
     Ok(encoding(&bytes).decode(&bytes).0.into_owned())
 }
 

@@ -14,10 +14,10 @@ use crate::{Automaton, Error, Result, limits, text};
 pub fn import(path: &Path) -> Result<Automaton> {
     let name = |path: &Path| path.display().to_string();
     match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-        Some(extension) if extension == "mo" => from_modelica(&text::read(path)?, &name(path)),
+        Some(extension) if extension == "mo" => from_modelica(&text::read(path, limits::MODELICA)?, &name(path)),
         Some(extension) if extension == "xml" => {
-            let (model, beside) = (text::read(path)?, path.with_extension("cfg"));
-            let config = if beside.exists() { text::read(&beside)? } else { String::new() };
+            let (model, beside) = (text::read(path, limits::SPACEEX)?, path.with_extension("cfg"));
+            let config = if beside.exists() { text::read(&beside, limits::SPACEEX_CONFIG)? } else { String::new() };
             from_spaceex(&model, &name(path), &config, &name(&beside))
         }
         _ => {
@@ -29,13 +29,13 @@ pub fn import(path: &Path) -> Result<Automaton> {
 
 /// Reads the text of a Modelica model. `file_name` is for error messages.
 pub fn from_modelica(text: &str, file_name: &str) -> Result<Automaton> {
-    limits::check_bytes(text, file_name, "a Modelica model", limits::MODEL_BYTES)?;
+    limits::MODELICA.check(text.len(), file_name)?;
     modelica::read(text).map_err(|fault| fault.in_file(file_name, text))?.finish(file_name)
 }
 
 /// Reads the text of a SpaceEx model and of its configuration, which may be empty. The names are for error messages.
 pub fn from_spaceex(text: &str, file_name: &str, config: &str, config_name: &str) -> Result<Automaton> {
-    limits::check_bytes(text, file_name, "a SpaceEx model", limits::MODEL_BYTES)?;
-    limits::check_bytes(config, config_name, "a SpaceEx configuration", limits::SPEC_BYTES)?;
+    limits::SPACEEX.check(text.len(), file_name)?;
+    limits::SPACEEX_CONFIG.check(config.len(), config_name)?;
     spaceex::read(text, file_name, config, config_name)?.finish(file_name)
 }

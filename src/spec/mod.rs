@@ -94,14 +94,14 @@ pub struct Spec {
 impl Spec {
     /// Parses a spec. `file_name` is for error messages.
     pub fn parse(text: &str, file_name: &str) -> Result<Self> {
-        limits::check_bytes(text, file_name, "a spec", limits::SPEC_BYTES)?;
+        limits::SPEC.check(text.len(), file_name)?;
         read::read(text).map_err(|fault| fault.in_file(file_name, text))
     }
 
     /// Reads a spec file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(&crate::text::read(path)?, &path.display().to_string())
+        Self::parse(&crate::text::read(path, limits::SPEC)?, &path.display().to_string())
     }
 
     /// The spec to use when there is none: each column is a state, and the flows are `matrix` at an order to be found.

@@ -1,11 +1,13 @@
 //! Finds, from the first lines of a file, how its cells are separated, where its names are and where its rows begin.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use super::cell::{Kind, Notation, shown_decimal};
 use super::names::{self, is_time_name, is_unit};
 use super::split::{self, Cells, Line, Lines};
 use super::{Decimal, Header, Layout, Separator};
+use crate::limits::COLUMNS;
 
 /// The lines that are looked at, comments aside. It is well above the longest preambles of instruments.
 pub(super) const SAMPLE_LINES: usize = 200;
@@ -23,6 +25,8 @@ pub(super) struct Head {
     pub notation: Notation,
     /// The name of each column. It is empty where the file gives none.
     pub names: Vec<String>,
+    /// The names that several columns have.
+    pub repeated: HashSet<String>,
     /// The line of the names, from 1.
     pub header: Option<usize>,
     /// The cells of the lines between the names and the rows, such as units.
@@ -124,6 +128,13 @@ impl Head {
         }
         let separator = layout.separator.unwrap_or_else(|| find_separator(&lines));
         let rows: Vec<_> = lines.into_iter().map(|line| Row::new(line, separator)).collect();
+        if let Some(row) = rows.iter().find(|row| row.cells.len() > COLUMNS) {
+            return Err(format!(
+                "line {} has {} cells, and a file may have {COLUMNS} columns",
+                row.line.index + 1,
+                row.cells.len()
+            ));
+        }
         let filled = filled_columns(&rows);
         let is_row = |row: &Row| row.has_value_in(&filled) && !row.has_text_in(&filled) && row.reaches(&filled);
         let first_row = rows.iter().position(is_row).or_else(|| rows.iter().position(|row| row.has_value_in(&filled)));
@@ -141,11 +152,14 @@ impl Head {
         let body = below + body.ok_or("the file has no rows of numbers")?;
         let body_rows: Vec<_> = rows[body..].iter().filter(|row| !row.comment).map(Row::owned).collect();
         let unnamed = || vec![String::new(); body_rows.iter().map(Vec::len).max().unwrap_or(0)];
+        let header_line = header.as_ref().map(|(index, _)| rows[*index].line.index + 1);
+        let (names, mut seen) = (header.map_or_else(unnamed, |(_, names)| names), HashSet::new());
         Ok(Self {
             separator,
             notation: find_notation(&body_rows, separator, layout),
-            header: header.as_ref().map(|(index, _)| rows[*index].line.index + 1),
-            names: header.map_or_else(unnamed, |(_, names)| names),
+            header: header_line,
+            repeated: names.iter().filter(|name| !seen.insert(*name)).cloned().collect(),
+            names,
             subtitles: rows[below..body].iter().map(Row::owned).collect(),
             rows: body_rows,
             filled,

@@ -55,7 +55,7 @@ pub(super) fn is_unit(name: &str) -> bool {
 impl Head {
     /// The name by which a spec refers to a column.
     pub fn name(&self, column: usize) -> String {
-        let unique = |name: &&String| !name.is_empty() && self.names.iter().filter(|other| other == name).count() == 1;
+        let unique = |name: &&String| !name.is_empty() && !self.repeated.contains(*name);
         self.names.get(column).filter(unique).cloned().unwrap_or_else(|| format!("column{}", column + 1))
     }
 

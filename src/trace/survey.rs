@@ -88,7 +88,7 @@ fn find_clock(head: &Head, layout: &mut Layout) -> Result<Option<usize>, String>
 /// Whether a column has numbers that are not an instrument's settings, another clock or the numbers of the rows.
 fn holds_signal(head: &Head, column: usize, layout: &Layout) -> bool {
     let count = |kinds: &[Kind]| head.cells(column).filter(|cell| kinds.contains(&Kind::of(cell))).count();
-    let is_settings = head.header.is_none() && !head.filled.contains(&column);
+    let is_settings = head.header.is_none() && head.filled.binary_search(&column).is_err();
     let is_epoch = || matches!(time_in(column, head, layout), Ok(Time::Column { format: Format::Epoch(_), .. }));
     let may_be_index = column == 0 && (matches!(layout.time, Clock::Every(_)) || is_index_name(&head.names[column]));
     let is_clock = is_time_name(&head.names[column]) && is_epoch() || may_be_index && counts_rows(head, column);

@@ -19,6 +19,7 @@ mod recording;
 #[cfg(feature = "tool-tests")]
 mod report_tools;
 mod reporting;
+mod robustness;
 mod simulation;
 mod spaceex;
 mod symbolic;

@@ -17,7 +17,7 @@ impl Automaton {
 
     /// Parses and validates the text of a model file. `file_name` is for error messages.
     pub fn from_json(text: &str, file_name: &str) -> Result<Self> {
-        limits::check_bytes(text, file_name, "a model file", limits::MODEL_BYTES)?;
+        limits::MODEL.check(text.len(), file_name)?;
         let parts = read::read(text).map_err(|fault| fault.in_file(file_name, text))?;
         Self::new(parts).map_err(|error| match error {
             Error::Invalid { place, cause } => Error::Invalid { place: format!("{file_name}: {place}"), cause },
@@ -28,6 +28,6 @@ impl Automaton {
     /// Reads a model file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_json(&crate::text::read(path)?, &path.display().to_string())
+        Self::from_json(&crate::text::read(path, limits::MODEL)?, &path.display().to_string())
     }
 }
