@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::Segment;
 use super::deviation::Stretch;
 use super::guards::{self, Structure, Taste};
 use super::modes::{Flow, Problem};
@@ -45,6 +46,8 @@ pub(super) struct Candidate {
     pub flows_at_noise: bool,
     /// The runs that were fitted to the traces, each with its last row.
     pub fitted: Vec<(Outset, usize)>,
+    /// The rows that each mode explains, by trace and row.
+    pub segments: Vec<Segment>,
     /// The parts of the traces that it explains without a break.
     pub stretches: Vec<Stretch>,
     /// The stride of its grid, and the work that its fit has had.
@@ -74,13 +77,17 @@ impl Candidate {
             }
         }
         // Where every switch is explained and exact runs still drift, a constant is slightly off.
-        let drifts =
-            |best: &&Self| problem.is_exact() && best.error > EXACT_RUN && best.structure.unexplained.is_empty();
+        let drifts = |best: &&Self| {
+            problem.is_exact()
+                && best.automaton.timing == Timing::Continuous
+                && best.error > EXACT_RUN
+                && best.structure.unexplained.is_empty()
+        };
         if let Some(mut polished) = best.as_ref().filter(drifts).cloned() {
             polished.error =
                 polished.polish(problem, &horizons[horizons.len().saturating_sub(EXACT_HORIZONS)..], Effort::EXACT)?;
-            // The long decimals that a fit leaves are worth only a clear gain.
-            best = best.filter(|best| best.error <= 2.0 * polished.error).or(Some(polished));
+            // A fit that only eases the drift has bent true flows to suit a wrong guard.
+            best = best.filter(|best| best.error <= EXACT_RUN * polished.error).or(Some(polished));
         }
         Ok(best)
     }
@@ -105,6 +112,7 @@ impl Candidate {
             at_noise: false,
             flows_at_noise: false,
             fitted: Vec::new(),
+            segments: Vec::new(),
             stretches: Vec::new(),
             stride,
             effort,
@@ -140,6 +148,7 @@ impl Candidate {
     fn free_run(&mut self, problem: &Problem, noise: &[f64]) -> Result<f64> {
         let runs = Runs::new(problem, &self.found, &self.structure);
         self.stretches = Stretch::all(&runs, &self.automaton, &self.fitted);
+        self.segments = runs.segments(&self.automaton);
         let firsts = self
             .found
             .visits
@@ -196,7 +205,7 @@ fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timi
         Accuracy {
             signal,
             noise,
-            tolerance: data.tolerance(signal).unwrap_or(TOLERANCE_IN_SIGMAS * worst),
+            tolerance: data.tolerance(signal).filter(|stated| *stated >= worst).unwrap_or(TOLERANCE_IN_SIGMAS * worst),
             free_run: None,
             deviation: 0.0,
         }

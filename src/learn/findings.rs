@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Segment;
 use super::candidate::Candidate;
 use super::prepare::Data;
+
 use crate::automaton::Timing;
 use crate::expr::{number, rounded};
 use crate::{Spec, Trace};
@@ -14,6 +16,8 @@ use crate::{Spec, Trace};
 const FEW_SWITCHES: usize = 3;
 /// Flows that miss by this many times the noise lack something.
 const MISFIT: f64 = 3.0;
+/// Real plants leave up to some tens. This many means that exact data was given the wrong terms.
+const GROSS_MISFIT: f64 = 100.0;
 /// A free run that errs by this share of a signal's range is poor.
 const POOR_RUN: f64 = 0.05;
 /// Unexplained rows beyond this share deserve advice.
@@ -30,6 +34,9 @@ pub struct Findings {
     pub assumptions: Vec<String>,
     /// The rows in all traces.
     pub rows: usize,
+    /// Those that the model was fitted to. With fewer than all, it was followed through the rest, and glitches, free
+    /// runs and switches are those of the fitted rows.
+    pub fitted_rows: usize,
     /// Those that no mode explains.
     pub unexplained_rows: usize,
     /// Lone samples that were set aside as sensor glitches.
@@ -83,13 +90,7 @@ pub struct Size {
 }
 
 impl Findings {
-    pub(super) fn new<'a>(
-        spec: &Spec,
-        data: &Data,
-        best: &Candidate,
-        sizes: Vec<Size>,
-        given: &dyn Fn(usize) -> &'a Trace,
-    ) -> Self {
+    pub(super) fn new(spec: &Spec, data: &Data, best: &Candidate, sizes: Vec<Size>, given: &[&Trace]) -> Self {
         let (automaton, variables) = (&best.automaton, data.variables());
         let name = |location: crate::automaton::LocationId| automaton.locations[location.0].name.clone();
         let run = |accuracy: &crate::automaton::Accuracy| {
@@ -111,7 +112,7 @@ impl Findings {
                 name(best.structure.locations[visit + 1]),
                 &best.found.visits[visit + 1],
             );
-            let place = (given(next.trace).label(), given(next.trace).file_row(*next.rows.start()));
+            let place = (given[next.trace].label(), given[next.trace].file_row(*next.rows.start()));
             match stray_switches.iter_mut().find(|stray| stray.from == from && stray.to == to) {
                 Some(stray) => stray.places.push(place),
                 None => stray_switches.push(StraySwitches { from, to, places: vec![place] }),
@@ -120,8 +121,8 @@ impl Findings {
         let mut findings = Self {
             assumptions: assumptions(spec, data, best),
             rows: data.rows(),
-            unexplained_rows: data.rows()
-                - best.found.visits.iter().map(|visit| visit.rows.clone().count()).sum::<usize>(),
+            fitted_rows: data.rows(),
+            unexplained_rows: unexplained_rows(data, &best.segments),
             glitches: data.glitches,
             missing_cells: data.missing,
             free_run: automaton.accuracy.iter().filter_map(run).collect(),
@@ -134,17 +135,43 @@ impl Findings {
         findings
     }
 
+    /// Counts the rows of all `traces`, of which excerpts with `fitted` rows were learned from.
+    pub(super) fn cover_all(&mut self, spec: &Spec, traces: &[&Trace], segments: &[Segment], fitted: usize) {
+        let cells = traces.iter().flat_map(|trace| spec.variables.predicted().into_iter().map(|id| trace.column(id)));
+        self.missing_cells = cells.map(|cells| cells.iter().filter(|cell| cell.is_nan()).count()).sum();
+        self.rows = traces.iter().map(|trace| trace.rows()).sum();
+        self.unexplained_rows = self.rows - covered_rows(segments);
+        self.fitted_rows = fitted;
+    }
+
     fn advice(&self, data: &Data, best: &Candidate) -> Vec<String> {
         let mut advice = Vec::new();
         let poor = self.free_run.is_empty() || self.free_run.iter().any(|(.., share)| *share > POOR_RUN);
+        let is_beyond_noise =
+            best.automaton.accuracy.iter().any(|own| own.free_run.is_none_or(|error| error > MISFIT * own.noise));
         let unexplained = self.unexplained_rows as f64 > MANY_UNEXPLAINED * self.rows as f64;
-        if unexplained || (poor && best.flow_error > MISFIT) {
+        for accuracy in &best.automaton.accuracy {
+            if let Some(stated) = data.tolerance(accuracy.signal).filter(|stated| *stated < accuracy.tolerance) {
+                let (name, met) = (&data.variables()[accuracy.signal].name, number(rounded(accuracy.tolerance, 2)));
+                advice.push(format!(
+                    "No flows keep `{name}` within the tolerance {}. These keep it within {met}.",
+                    number(stated)
+                ));
+            }
+        }
+        // Flows that miss the plant may still run well, as a patchwork of modes with weak edges.
+        let patchwork = 2 * self.weak_edges.len() > best.automaton.edges.len().max(2);
+        if unexplained && !poor && best.flow_error <= MISFIT {
+            advice.push(
+                "Some rows follow no flow. They may be a fault or a rare mode; `report` shows where they are.".into(),
+            );
+        } else if unexplained || ((poor || patchwork) && best.flow_error > MISFIT) || best.flow_error > GROSS_MISFIT {
             let higher = if data.is_discrete() { "older samples as terms" } else { "a higher order" };
             advice.push(format!(
                 "The flows do not follow the traces, so the spec lacks something. Try more terms (`poly(...; 2)` or \
                  `symbolic`), {higher} if a state lags or swings, or an `input` for whatever drives the system."
             ));
-        } else if poor && self.stray_switches.is_empty() && self.weak_edges.is_empty() {
+        } else if poor && is_beyond_noise && self.stray_switches.is_empty() && self.weak_edges.is_empty() {
             advice.push("The flows fit, but free runs drift off. The system may be sensitive to its start; `check` gives short-horizon errors.".into());
         }
         if poor && !self.stray_switches.is_empty() {
@@ -159,6 +186,19 @@ impl Findings {
         }
         advice
     }
+}
+
+/// The rows in no segment. A switch so near a trace's start that no flow shows before it is a transition, not a fault.
+fn unexplained_rows(data: &Data, segments: &[Segment]) -> usize {
+    let heads = segments
+        .chunk_by(|a, b| a.trace == b.trace)
+        .map(|own| own[0].first_row)
+        .filter(|rows| *rows <= data.depth() + 1);
+    data.rows().saturating_sub(heads.sum::<usize>() + covered_rows(segments))
+}
+
+fn covered_rows(segments: &[Segment]) -> usize {
+    segments.iter().map(|segment| segment.last_row + 1 - segment.first_row).sum()
 }
 
 fn assumptions(spec: &Spec, data: &Data, best: &Candidate) -> Vec<String> {
@@ -198,6 +238,13 @@ impl fmt::Display for Findings {
                 " Set aside: {} and {}.",
                 count(self.glitches, "glitch", "glitches"),
                 count(self.missing_cells, "missing cell", "missing cells")
+            )?;
+        }
+        if self.fitted_rows < self.rows {
+            write!(
+                f,
+                "\nThe model was fitted to excerpts of {} rows. The figures below are theirs.",
+                self.fitted_rows
             )?;
         }
         writeln!(

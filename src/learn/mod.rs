@@ -3,13 +3,16 @@
 macro_rules! dbgl { ($($t:tt)*) => { if std::env::var_os("MFD").is_some() { eprintln!($($t)*) } } }
 mod candidate;
 mod deviation;
+mod excerpts;
 mod findings;
+mod follow;
 mod guards;
 mod linear;
 mod modes;
 mod numeric;
 mod orders;
 mod parameters;
+mod parts;
 mod polish;
 mod prepare;
 mod regressor;
@@ -22,7 +25,7 @@ mod symbolic;
 pub use findings::{Findings, Size, StraySwitches, WeakEdge};
 
 use self::prepare::Data;
-use crate::automaton::{LocationId, ModeId, Variables};
+use crate::automaton::{LocationId, ModeId, Timing, Variables};
 use crate::spec::Domain;
 use crate::{Automaton, Error, Result, Spec, Trace};
 
@@ -57,34 +60,36 @@ pub struct Learned {
 /// `progress` is told what the learner is doing. The result does not depend on the order of the traces.
 pub fn learn(spec: &Spec, traces: &[Trace], progress: &(dyn Fn(&str) + Sync)) -> Result<Learned> {
     check(spec, traces)?;
-    let mut order: Vec<usize> = (0..traces.len()).collect();
-    let ids: Vec<_> = spec.variables.iter().map(|(id, _)| id).collect();
-    let samples = |trace: usize| ids.iter().flat_map(move |id| traces[trace].column(*id).iter().copied());
-    let by_samples =
-        |a: usize, b: usize| samples(a).zip(samples(b)).map(|(a, b)| a.total_cmp(&b)).find(|order| order.is_ne());
-    order.sort_by(|&a, &b| {
-        traces[b].rows().cmp(&traces[a].rows()).then_with(|| by_samples(a, b).unwrap_or(std::cmp::Ordering::Equal))
-    });
-    progress("estimating noise");
-    let mut data = Data::new(spec, &order.iter().map(|&i| &traces[i]).collect::<Vec<_>>());
-    let search = if spec.find_orders { orders::search } else { search::search };
-    let search::Choice { best, sizes } = search(&mut data, progress)?;
-    let findings = Findings::new(spec, &data, &best, sizes, &|trace| &traces[order[trace]]);
-    let visits = best.found.visits.iter().zip(&best.structure.locations);
-    let segment = |(visit, &location): (&switches::Visit, _)| Segment {
-        trace: order[visit.trace],
-        first_row: *visit.rows.start(),
-        last_row: *visit.rows.end(),
-        mode: ModeId(visit.mode),
-        location,
-    };
-    let mut segments: Vec<Segment> = visits.map(segment).collect();
-    segments.sort_by_key(|segment| (segment.trace, segment.first_row));
-    let automaton = deviation::measure(best.automaton, &data, &best.stretches)?;
-    Ok(Learned { automaton, segments, findings })
+    let parts = parts::parts(spec, traces);
+    let sorted: Vec<&Trace> = parts.iter().map(|part| &*part.rows).collect();
+    let is_long = traces.iter().map(Trace::rows).sum::<usize>() > excerpts::MOST_ROWS;
+    let mut learned =
+        if is_long { excerpts::learn(spec, &sorted, progress) } else { learn_all(spec, &sorted, progress) }?;
+    for segment in &mut learned.segments {
+        let part = &parts[segment.trace];
+        (segment.trace, segment.first_row, segment.last_row) =
+            (part.trace, part.first_row + segment.first_row, part.first_row + segment.last_row);
+    }
+    learned.segments.sort_by_key(|segment| (segment.trace, segment.first_row));
+    Ok(learned)
 }
 
-fn check(spec: &Spec, traces: &[Trace]) -> Result<()> {
+/// Learns from every row of `traces`.
+fn learn_all(spec: &Spec, traces: &[&Trace], progress: search::Progress) -> Result<Learned> {
+    progress("estimating noise");
+    let mut data = Data::new(spec, traces);
+    let search = if spec.find_orders { orders::search } else { search::search };
+    let search::Choice { best, sizes } = search(&mut data, progress)?;
+    let findings = Findings::new(spec, &data, &best, sizes, traces);
+    let automaton = deviation::measure(best.automaton, &data, &best.stretches)?;
+    Ok(Learned { automaton, segments: best.segments, findings })
+}
+
+fn check<'a>(spec: &Spec, traces: &'a [Trace]) -> Result<()> {
+    /// The square of a larger sample's cube would overflow.
+    const LARGEST: f64 = 1e50;
+    /// One probe fits any flow, and a second any slope. A third can show them wrong.
+    const LEAST_PROBES: usize = 3;
     let fail = |cause: String| Err(Error::Learn { cause });
     let reads_dwell = |flow: &crate::spec::Candidates| match &flow.domain {
         Domain::Linear(terms) => prepare::read_by(terms).contains(&Variables::DWELL),
@@ -104,6 +109,25 @@ fn check(spec: &Spec, traces: &[Trace]) -> Result<()> {
                 trace.error(format!("it has no samples of `{}`; read it with this spec's variables", variable.name))
             );
         }
+        let is_huge = |trace: &'a Trace| Some((trace, trace.column(id).iter().position(|x| x.abs() > LARGEST)?));
+        if let Some((trace, row)) = traces.iter().find_map(is_huge) {
+            let (name, row) = (&variable.name, trace.file_row(row));
+            return Err(
+                trace.error(format!("`{name}` is past {LARGEST:e} in row {row}; blank that cell, or change the unit"))
+            );
+        }
+    }
+    let lead_in = spec.variables.memory().into_iter().map(|id| spec.variables.signal(id).1 + 1).max().unwrap_or(0);
+    let usable = |trace: &Trace| trace.rows().saturating_sub(lead_in);
+    let longest = traces.iter().rev().max_by_key(|trace| trace.rows()).unwrap_or(&traces[0]);
+    if traces.iter().map(usable).sum::<usize>() < LEAST_PROBES {
+        let (rows, least) = (longest.rows(), lead_in + LEAST_PROBES);
+        return Err(
+            longest.error(format!("it has too few rows to learn from: {rows}, and these flows need at least {least}"))
+        );
+    }
+    if spec.timing != Some(Timing::Discrete) && traces.iter().all(|trace| trace.time().first() == trace.time().last()) {
+        return Err(longest.error("its time does not advance; name the right column with `time` in the spec".into()));
     }
     Ok(())
 }

@@ -16,6 +16,7 @@ const MOST_LOWERED: usize = 3;
 pub(super) fn search(data: &mut Data, progress: Progress) -> Result<Choice> {
     let base = data.spec.clone();
     let states = base.variables.predicted().len();
+    search::lower_noise(data);
     for precision in PRECISIONS {
         let exact = |data: &mut Data| search::exact(data, precision, progress);
         for order in 1..=MOST_EXACT_ORDER {

@@ -12,6 +12,8 @@ pub(super) const NUDGE: f64 = 1e-5;
 const SIZE_SAMPLES: usize = 64;
 /// With more terms than this in a flow, those left out stay out: trying them would take most of the time.
 const MOST_TRIED_TERMS: usize = 40;
+/// A term this many ranges from 0 is centred. Finite differences could not tell it from the constant.
+const FAR_OFFSET: f64 = 10.0;
 /// A flow of natural size takes a signal across its range in about this many samples of the grid.
 const CROSSING_SAMPLES: f64 = 30.0;
 
@@ -29,7 +31,15 @@ pub(super) struct Parameters<'a> {
 
 /// A formula whose constants are parameters.
 #[derive(Clone)]
-pub(super) struct Template(Vec<(usize, Expr)>);
+pub(super) struct Template(Vec<Summand>);
+
+#[derive(Clone)]
+struct Summand {
+    coefficient: usize,
+    term: Expr,
+    /// What is subtracted from the term, and made up for by the constant.
+    centre: f64,
+}
 
 impl<'a> Parameters<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
@@ -66,11 +76,21 @@ impl<'a> Parameters<'a> {
     pub fn sum(&mut self, target: VarId, formula: &Formula, offered: &[Expr], size: f64) -> Template {
         let coefficient = |term: &Expr| formula.terms.iter().find(|(_, own)| own == term).map_or(0.0, |(c, _)| *c);
         let own = formula.terms.iter().map(|(_, term)| term).filter(|term| !offered.contains(term));
-        let terms = offered.iter().chain(own).map(|term| {
-            let price = price(self.problem.data.variables(), target, term);
-            (self.add(coefficient(term), size / self.magnitude(term), Some(price)), term.clone())
-        });
-        Template(terms.collect())
+        let (terms, one): (Vec<&Expr>, _) = (offered.iter().chain(own).collect(), Expr::Const(1.0));
+        let centre = |term: &&Expr| {
+            let centre = mean(self.states.iter().map(|state| term.eval(state)));
+            if terms.contains(&&one) && centre.abs() > FAR_OFFSET * self.range(term) { centre } else { 0.0 }
+        };
+        let centres: Vec<f64> = terms.iter().map(centre).collect();
+        let shift: f64 = terms.iter().zip(&centres).map(|(term, centre)| coefficient(term) * centre).sum();
+        let summand = |(&term, &centre): (&&Expr, &f64)| {
+            let holds_centres = *term == one && centres.iter().any(|centre| *centre != 0.0);
+            let price = (!holds_centres).then(|| price(self.problem.data.variables(), target, term));
+            let size = size / if centre == 0.0 { self.magnitude(term) } else { self.range(term) };
+            let value = coefficient(term) + if holds_centres { shift } else { 0.0 };
+            Summand { coefficient: self.add(value, size, price), term: term.clone(), centre }
+        };
+        Template(terms.iter().zip(&centres).map(summand).collect())
     }
 
     /// Adds the constants of a flow. The result has a template for each target, group after group.
@@ -86,7 +106,7 @@ impl<'a> Parameters<'a> {
                 let time = CROSSING_SAMPLES * problem.data.period * problem.grid.stride as f64;
                 let size = problem.grid.sizes[target.0] / if problem.data.order(target) > 0 { time } else { 1.0 };
                 let mut template = self.sum(target, formula, offered, size);
-                template.0.iter_mut().filter(|_| !linear).for_each(|(_, term)| *term = self.free_constants(term));
+                template.0.iter_mut().filter(|_| !linear).for_each(|own| own.term = self.free_constants(&own.term));
                 templates.push((target, template));
             }
         }
@@ -118,18 +138,27 @@ impl<'a> Parameters<'a> {
 
     /// A template as an expression over the variables and the `used` parameters.
     pub fn expression(&self, template: &Template, used: impl Fn(usize) -> bool) -> Expr {
-        let summands = template.0.iter().filter(|(i, _)| used(*i));
-        summands.fold(Expr::Const(0.0), |sum, (i, term)| sum + Expr::Var(VarId(self.first + i)) * term.clone())
+        let summand = |own: &Summand| {
+            Expr::Var(VarId(self.first + own.coefficient)) * (own.term.clone() - Expr::Const(own.centre))
+        };
+        template.0.iter().filter(|own| used(own.coefficient)).fold(Expr::Const(0.0), |sum, own| sum + summand(own))
     }
 
     /// A template at `values`. `errors` is empty, or has an entry for each parameter.
     pub fn formula(&self, template: &Template, values: &[f64], errors: &[f64]) -> Formula {
-        let used = || template.0.iter().filter(|(i, _)| values[*i] != 0.0);
         let constant = |id: VarId| id.0.checked_sub(self.first).map(|i| Expr::Const(values[i]));
-        Formula {
-            terms: used().map(|(i, term)| (values[*i], term.substitute(&constant))).collect(),
-            errors: used().filter_map(|(i, _)| errors.get(*i).copied()).collect(),
+        let error = |own: &Summand| errors.get(own.coefficient).copied();
+        let shift: f64 = template.0.iter().map(|own| own.centre * values[own.coefficient]).sum();
+        let shift_error = template.0.iter().filter_map(|own| Some(own.centre * error(own)?)).fold(0.0, f64::hypot);
+        let mut formula = Formula::default();
+        for own in &template.0 {
+            let (shift, shift_error) = if own.term == Expr::Const(1.0) { (shift, shift_error) } else { (0.0, 0.0) };
+            if values[own.coefficient] != shift {
+                formula.terms.push((values[own.coefficient] - shift, own.term.substitute(&constant)));
+                formula.errors.extend(error(own).map(|error| error.hypot(shift_error)));
+            }
         }
+        formula
     }
 
     /// The flow that [`flow`](Self::flow) made these templates of, at `values`.

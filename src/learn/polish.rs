@@ -166,7 +166,10 @@ impl<'a> Tunable<'a> {
                 let terms = inequality.value.terms().into_iter().zip(&surface.weights);
                 inequality.value =
                     Expr::weighted_sum(terms.map(|((old, term), weight)| (weight.map_or(old, |i| values[i]), term)));
-                inequality.threshold = values[surface.threshold];
+                // A threshold that no run crosses only picks up rounding errors.
+                let moved = (values[surface.threshold] - inequality.threshold).abs()
+                    > NUDGE * self.parameters.steps[surface.threshold];
+                inequality.threshold = if moved { values[surface.threshold] } else { inequality.threshold };
                 // A side condition that no run crosses keeps the error of its bounds.
                 let fitted = errors
                     .get(surface.threshold)
@@ -243,8 +246,9 @@ impl Pieces for Shots<'_> {
             slope(simulated(model.first(), &start), NUDGE * size);
         }
         model.iter().skip(1).filter(|_| slopes).for_each(|nudged| slope(simulated(Some(nudged), start), nudged.1));
-        let measured: Vec<f64> =
-            (outset.row..=*last).flat_map(|row| signals.iter().map(move |id| trace.column(*id)[row])).collect();
+        let measured: Vec<f64> = (outset.row..=*last)
+            .flat_map(|row| signals.iter().map(move |id| self.runs.measured(trace, *id, row)))
+            .collect();
         entries.extend(measured.iter().zip(&base).map(|(measured, base)| measured - base));
         let mut matrix = DMatrix::from_vec(samples, entries.len() / samples, entries);
         (0..samples).filter(|&i| measured[i].is_nan()).for_each(|i| matrix.row_mut(i).fill(0.0));
@@ -298,10 +302,6 @@ impl<'a> Shots<'a> {
 
         let kept = spread(pieces.len(), (pieces.len() * most).div_ceil(rows));
         Self { tunable, runs, pieces: kept.map(|i| pieces[i].clone()).collect() }
-    }
-
-    fn spans(&self) -> impl Iterator<Item = [usize; 3]> {
-        self.pieces.iter().map(|(outset, last)| [outset.trace, outset.row, *last])
     }
 
     /// Takes each piece's start from the run of the shorter pieces that passes through it.
@@ -372,6 +372,10 @@ pub(super) fn polish(
     let (mut errors, mut at_noise) = (Vec::new(), true);
     let reach = |rows: usize| horizons.iter().filter(|&&horizon| horizon <= rows).count().max(1);
     let (horizons, compared) = (&horizons[..reach(effort.rows)], reach(Effort::BRIEF.rows.min(effort.rows)));
+    let (visits, traces) = (&candidate.found.visits, &problem.data.traces);
+    let covered: usize = visits.iter().map(|visit| visit.rows.clone().count()).sum();
+    let is_broken = !candidate.structure.unexplained.is_empty()
+        || covered + traces.len() * problem.grid.stride < problem.data.rows();
     let enough = ENOUGH_VISITS * problem.data.rows() / candidate.found.visits.len();
     for (level, &horizon) in horizons.iter().enumerate() {
         // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
@@ -400,8 +404,8 @@ pub(super) fn polish(
             parameters.active(&estimate.parameters).len()
         );
         // Pieces that end at unexplained switches flatter the model, so its error is taken without those ends.
-        let whole = Shots::new(&tunable, &runs, horizon, false, effort.rows);
-        let honest = (whole.spans().ne(shots.spans())).then(|| {
+        let whole = Shots::new(&tunable, &runs, horizon, false, GROWTH * effort.rows);
+        let honest = is_broken.then(|| {
             let fit = Fit { pieces: &whole, noise };
             let mut uncut = fit.begin(estimate.parameters.clone(), whole.starts(Some((&shots, &estimate))));
             fit.descend(&mut uncut, &[], Effort::BRIEF.steps);

@@ -1,12 +1,16 @@
 //! Runs of a whole automaton over the training traces, started from what the learner knows of them.
 
+use super::Segment;
 use super::guards::Structure;
 use super::modes::Problem;
 use super::switches::{Dynamics, Segmentation, Stepper};
-use crate::Automaton;
-use crate::automaton::{LocationId, Role, Variables};
+use crate::automaton::{Accuracy, LocationId, Role, Variables};
 use crate::expr::VarId;
 use crate::simulate::{RunState, Simulator};
+use crate::{Automaton, Trace};
+
+/// A run through a switch that no fit has seen may stray by this many tolerances.
+const TAIL_TOLERANCES: f64 = 3.0;
 
 /// Where a run begins.
 #[derive(Debug, Clone)]
@@ -17,6 +21,8 @@ pub(super) struct Outset {
     pub location: LocationId,
     /// The memory there, and then the dwell if a guard of the location reads it.
     pub start: Vec<f64>,
+    /// The dwell, where it is not among the unknowns in `start`.
+    pub dwell: f64,
 }
 
 pub(super) struct Runs<'a> {
@@ -52,7 +58,10 @@ impl<'a> Runs<'a> {
         let timers =
             automaton.edges_from(location).flat_map(|(_, edge)| edge.guard.inequalities().map(move |own| (edge, own)));
         let mut timers = timers.filter(|(_, own)| own.value.variables().contains(&Variables::DWELL)).peekable();
-        if timers.peek().is_some() {
+        // A timer that is only ever seen from the start of a trace can't be told from its own starting value.
+        let is_entered =
+            |visit: usize| self.structure.locations[visit] == location && self.found.visits[visit - 1].exit.is_some();
+        if timers.peek().is_some() && (1..self.found.visits.len()).any(is_entered) {
             let entry = index.checked_sub(1).and_then(|last| self.found.visits[last].exit.as_ref());
             // A timer that began before the trace began as long before its end as it runs.
             let next = |edge: &crate::automaton::Edge| self.structure.locations.get(index + 1) == Some(&edge.to);
@@ -66,7 +75,7 @@ impl<'a> Runs<'a> {
                     - entry.map(|entry| entry.time).or(inferred.map(|time| time.min(first))).unwrap_or(first),
             );
         }
-        Outset { trace: visit.trace, row, location, start }
+        Outset { trace: visit.trace, row, location, start, dwell: trace.time()[row] - trace.time()[0] }
     }
 
     /// Runs from `outset`, but with the values `start`, to the row `last`. Says whether the run got there.
@@ -80,7 +89,7 @@ impl<'a> Runs<'a> {
     ) -> bool {
         let (trace, variables) = (&self.problem.data.traces[outset.trace], self.problem.data.variables());
         let mut values = vec![0.0; variables.count()];
-        values[Variables::DWELL.0] = start.get(self.memory.len()).copied().unwrap_or(0.0);
+        values[Variables::DWELL.0] = start.get(self.memory.len()).copied().unwrap_or(outset.dwell);
         // A discrete model stands at the row before, where each past sample is one row younger.
         let steps_in = self.problem.data.is_discrete() && outset.row > 0;
         let from = outset.row - usize::from(steps_in);
@@ -115,13 +124,80 @@ impl<'a> Runs<'a> {
         found
     }
 
+    /// A sample that a run should meet, or NaN. Of two rows at one instant, a run gives only one.
+    #[inline]
+    pub fn measured(&self, trace: &Trace, id: VarId, row: usize) -> f64 {
+        let time = trace.time();
+        let repeats = [row.wrapping_sub(1), row + 1].iter().any(|&other| time.get(other) == Some(&time[row]));
+        if repeats && !self.problem.data.is_discrete() { f64::NAN } else { trace.column(id)[row] }
+    }
+
+    /// A segment for each visit, and for the rows after the last of a trace that a run explains.
+    pub fn segments(&self, automaton: &Automaton) -> Vec<Segment> {
+        let (visits, mut segments) = (&self.found.visits, Vec::<Segment>::new());
+        for (index, visit) in visits.iter().enumerate() {
+            let segment = |location: LocationId, first_row, last_row| Segment {
+                trace: visit.trace,
+                first_row,
+                last_row,
+                mode: automaton.locations[location.0].mode,
+                location,
+            };
+            segments.push(segment(self.structure.locations[index], *visit.rows.start(), *visit.rows.end()));
+            let is_last = visits.get(index + 1).is_none_or(|next| next.trace != visit.trace);
+            for (row, location) in
+                (visit.rows.end() + 1..).zip(if is_last { self.tail(automaton, index) } else { Vec::new() })
+            {
+                match segments.last_mut().filter(|last| last.location == location) {
+                    Some(last) => last.last_row = row,
+                    None => segments.push(segment(location, row, row)),
+                }
+            }
+        }
+        segments
+    }
+
+    /// The locations of the rows after a trace's last visit, for as long as a run from that visit explains them.
+    ///
+    /// A switch near the end of a trace leaves too few rows to show a flow, but the guards know which it is.
+    fn tail(&self, automaton: &Automaton, index: usize) -> Vec<LocationId> {
+        let (visit, mut locations) = (&self.found.visits[index], Vec::new());
+        let (trace, last) = (&self.problem.data.traces[visit.trace], *visit.rows.end());
+        if last + 1 < trace.rows() {
+            let outset = self.outset(
+                automaton,
+                index,
+                if self.problem.data.is_discrete() { last } else { visit.anchors[1].row },
+            );
+            self.run(&mut Simulator::new(automaton), &outset, &outset.start, trace.rows() - 1, |row, state| {
+                let strays = |own: &Accuracy| {
+                    (trace.column(own.signal)[row] - state.values[own.signal.0]).abs() > TAIL_TOLERANCES * own.tolerance
+                };
+                locations.extend(
+                    (row == last + 1 + locations.len() && !automaton.accuracy.iter().any(strays))
+                        .then_some(state.location),
+                );
+            });
+        }
+        locations
+    }
+
     /// For each signal, the sum of the squared errors of a run to the end of its trace, and their number.
     pub fn squared_errors(&self, automaton: &Automaton, outset: &Outset) -> Option<Vec<(f64, usize)>> {
         let trace = &self.problem.data.traces[outset.trace];
         let mut sums = vec![(0.0, 0); self.signals.len()];
+        // Rows that exact flows don't explain are reported as such, and are no fault of the run.
+        let first = self.found.visits.partition_point(|visit| visit.trace < outset.trace);
+        let mut visits = self.found.visits[first..].iter().take_while(|visit| visit.trace == outset.trace).peekable();
+        let exact = self.problem.is_exact();
         let add = |row: usize, state: &RunState| {
-            for (sum, id) in sums.iter_mut().zip(&self.signals).filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
-                *sum = (sum.0 + (trace.column(*id)[row] - state.values[id.0]).powi(2), sum.1 + 1);
+            while visits.next_if(|visit| *visit.rows.end() < row).is_some() {}
+            let counts = !exact || visits.peek().is_some_and(|visit| visit.rows.contains(&row));
+            for (sum, id) in sums.iter_mut().zip(&self.signals).filter(|_| counts) {
+                let measured = self.measured(trace, *id, row);
+                if !measured.is_nan() {
+                    *sum = (sum.0 + (measured - state.values[id.0]).powi(2), sum.1 + 1);
+                }
             }
         };
         self.run(&mut Simulator::new(automaton), outset, &outset.start, trace.rows() - 1, add).then_some(sums)

@@ -22,8 +22,9 @@ pub(super) const PRECISIONS: [f64; 3] = [1e-6, 3e-5, 1e-3];
 const FEWEST_TRIED: usize = 3;
 const MOST_TRIED: usize = 8;
 
-/// The most automata that are built and compared, which bounds the time that hopeless data takes.
-const MOST_CANDIDATES: usize = 40;
+/// The automata that are built and compared. Their rows together bound the time that hopeless data takes.
+const CANDIDATES: std::ops::RangeInclusive<usize> = 10..=40;
+const MOST_CANDIDATE_ROWS: usize = 400_000;
 /// The grids on which each number of modes is tried.
 const SIZED_GRIDS: usize = 3;
 /// The relays that are tried on one automaton, on each grid.
@@ -51,9 +52,7 @@ impl Choice {
 }
 
 pub(super) fn search(data: &mut Data, progress: Progress) -> Result<Choice> {
-    if data.is_discrete() && !data.may_be_exact(PRECISIONS[0]) {
-        lower_noise(data);
-    }
+    lower_noise(data);
     for precision in PRECISIONS {
         if let Some(found) = exact(data, precision, progress)? {
             return Ok(found);
@@ -103,10 +102,9 @@ pub(super) fn exact(data: &Data, precision: f64, progress: Progress) -> Result<O
 }
 
 /// The best automaton for data with noise, or for a plant outside Φ.
-pub(super) fn noisy(data: &mut Data, progress: Progress) -> Result<Choice> {
-    lower_noise(data);
+pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     let groups = modes::groups(data);
-    let (data, stride) = (&*data, natural_stride(data));
+    let stride = natural_stride(data);
     let mut search = Search::new(data, stride, progress);
     let others = [stride / 2, 2 * stride, stride / 4, 4 * stride].into_iter();
     let others = others.filter(|&other| !data.is_discrete() && other > 0 && data.longest() / other >= LEAST_SAMPLES);
@@ -128,8 +126,11 @@ pub(super) fn noisy(data: &mut Data, progress: Progress) -> Result<Choice> {
     search.finish(&tight)
 }
 
-/// A signal is rough without being noisy if an input that changes at every row drives it.
-fn lower_noise(data: &mut Data) {
+/// A signal is rough without being noisy if an input that changes at every row drives it, or if it switches often.
+pub(super) fn lower_noise(data: &mut Data) {
+    if data.is_smooth() {
+        return;
+    }
     let groups = modes::groups(data);
     let found = Problem::new(data, &Grid::new(data, 1), &groups, None).local_noise();
     for (target, (sigma, ratio)) in groups.iter().flat_map(|group| &group.targets).zip(found.iter().flatten()) {
@@ -178,7 +179,7 @@ impl<'a> Search<'a> {
         if self.candidates.get(before).is_some_and(|candidate| !candidate.at_noise && candidate.error < NEAR_NOISE) {
             self.split(problem, before, 1)?;
         }
-        Ok(self.is_done())
+        Ok(self.best().is_some_and(|best| best.at_noise))
     }
 
     /// Tries each number of modes from 1 up, with ε as loose as it needs, until a further one gains too little.
@@ -249,14 +250,17 @@ impl<'a> Search<'a> {
         if let Some(structure) =
             relay.structure(problem, parent, &found, &origins).filter(|_| self.has_hope(problem, &found))
         {
-            self.push(Candidate::with(
+            self.push(
                 problem,
-                found.clone(),
-                structure,
-                parent.automaton.timing,
-                &self.horizons,
-                Effort::BRIEF,
-            )?);
+                Candidate::with(
+                    problem,
+                    found.clone(),
+                    structure,
+                    parent.automaton.timing,
+                    &self.horizons,
+                    Effort::BRIEF,
+                )?,
+            )?;
         }
         if moving && !self.is_done() && !self.data.is_discrete() {
             self.add(problem, &found.relocated(problem), Effort::BRIEF)?;
@@ -265,7 +269,8 @@ impl<'a> Search<'a> {
     }
 
     fn is_done(&self) -> bool {
-        self.candidates.len() >= MOST_CANDIDATES || self.best().is_some_and(|best| best.at_noise)
+        let most = (MOST_CANDIDATE_ROWS / self.data.rows()).clamp(*CANDIDATES.start(), *CANDIDATES.end());
+        self.candidates.len() >= most || self.best().is_some_and(|best| best.at_noise)
     }
 
     /// The best candidate whose number of modes the spec allows.
@@ -295,13 +300,17 @@ impl<'a> Search<'a> {
         if self.has_hope(problem, found) {
             (self.progress)(&format!("fitting a model with {} modes", found.flows.len()));
             Candidate::new(problem, found, &self.horizons, effort)?
-                .into_iter()
-                .for_each(|candidate| self.push(candidate));
+                .map(|candidate| self.push(problem, candidate))
+                .transpose()?;
         }
         Ok(())
     }
 
-    fn push(&mut self, candidate: Candidate) {
+    fn push(&mut self, problem: &Problem, mut candidate: Candidate) -> Result<()> {
+        // A brief fit sees only some of the rows.
+        if candidate.at_noise && candidate.effort == Effort::BRIEF {
+            candidate.polish(problem, &self.horizons, Effort::FULL)?;
+        }
         dbgl!(
             "   -> modes {} visits {} edges {} unexplained {} flow {:.2} error {:.3} score {:.3} at noise {}",
             candidate.automaton.modes.len(),
@@ -317,13 +326,14 @@ impl<'a> Search<'a> {
             eprintln!("{}", candidate.automaton);
         }
         self.candidates.push(candidate);
+        Ok(())
     }
 
     /// Gives the best candidates the full fit, and chooses.
     fn finish(mut self, tight: &[Labelling]) -> Result<Choice> {
         (self.progress)("fitting the best model to all rows");
         self.candidates.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
-        let finalists = if self.best().is_some_and(|best| best.at_noise) { 1 } else { FINALISTS };
+        let finalists = if self.best().is_some_and(|best| best.at_noise) { 0 } else { FINALISTS };
         let allowed =
             self.candidates.iter_mut().filter(|candidate| self.data.spec.modes.contains(&candidate.found.flows.len()));
         for candidate in allowed.take(finalists).filter(|candidate| candidate.effort != Effort::FULL) {

@@ -91,6 +91,18 @@ impl Trace {
         Self { name, run: None, notes, columns, time_name: None, stamps, numbering }
     }
 
+    /// A copy of some rows, which keep their numbers in the file.
+    pub(crate) fn excerpt(&self, rows: std::ops::Range<usize>) -> Self {
+        let columns = self.columns.iter().map(|column| column.get(rows.clone()).unwrap_or_default().to_vec()).collect();
+        let later = self
+            .numbering
+            .iter()
+            .filter(|(row, _)| rows.start < *row && *row < rows.end)
+            .map(|(row, number)| (row - rows.start, *number));
+        let numbering = [(0, self.file_row(rows.start))].into_iter().chain(later).collect();
+        Self { run: self.run.clone(), numbering, ..Self::from_columns(self.name.clone(), columns) }
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.time().len()
@@ -173,7 +185,7 @@ pub(crate) fn label(name: &str, run: Option<&str>) -> String {
 }
 
 /// Replaces NaN by the last sample if `held`, or else by the line to the next. At the ends the nearest sample holds.
-fn fill_gaps(time: &[f64], samples: &mut [f64], held: bool) {
+pub(crate) fn fill_gaps(time: &[f64], samples: &mut [f64], held: bool) {
     let mut row = 0;
     while row < samples.len() {
         let next = row + samples[row..].iter().take_while(|sample| sample.is_nan()).count();

@@ -80,7 +80,13 @@ pub(super) struct Negatives<'a> {
 pub(in crate::learn) fn terms(problem: &Problem) -> Vec<Expr> {
     let variables = problem.data.variables();
     if let Some(terms) = &problem.data.spec.guard_terms {
-        return terms.iter().filter(|term| !term.variables().is_empty()).cloned().collect();
+        // A term that is undefined in part of the data can't say that a location is kept there.
+        let states: Vec<Vec<f64>> =
+            spread(problem.grid.samples(), MOST_VISITS).map(|sample| problem.grid.state(sample)).collect();
+        let is_known = |term: &Expr, state: &[f64]| term.variables().iter().all(|id| state[id.0].is_finite());
+        let is_defined =
+            |term: &Expr| states.iter().all(|state| term.eval(state).is_finite() || !is_known(term, state));
+        return terms.iter().filter(|term| !term.variables().is_empty() && is_defined(term)).cloned().collect();
     }
     let readable = |role| role != Role::Output && (role != Role::State || !problem.data.is_discrete());
     variables.with_role(readable).into_iter().map(Expr::Var).collect()
@@ -170,7 +176,11 @@ impl<'a> Evidence<'a> {
     fn stay(&self, visit: usize) -> Stay {
         let (own, grid) = (&self.found.visits[visit], self.problem.grid);
         // A switch that was located later may have moved past the visit's first and last samples.
-        let within = |sample: &usize| own.rows.contains(&grid.row(own.trace, *sample));
+        // No probe shows the mode of a trace's first rows, and an edge may have been taken right there.
+        let first = own.rows.start() + if self.entry(visit).is_none() { self.problem.inset() } else { 0 };
+        // A guard that holds at the last row shows only in the next.
+        let end = own.rows.end() + usize::from(own.exit.is_some() || self.timing == Timing::Discrete);
+        let within = |sample: &usize| (first..end).contains(&grid.row(own.trace, *sample));
         let inner =
             own.samples.clone().find(within).unwrap_or(0)..own.samples.clone().rfind(within).map_or(0, |last| last + 1);
         let mut samples: Vec<usize> = spread(inner.len(), POINTS_A_VISIT).map(|i| inner.start + i).collect();

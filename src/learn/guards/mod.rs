@@ -18,7 +18,8 @@ use super::modes::Problem;
 use super::numeric::decimal::snapped;
 use super::numeric::{golden_section, spread};
 use super::switches::Segmentation;
-use crate::automaton::{Clause, Edge, Guard, LocationId, ModeId, Timing, Variables};
+use crate::automaton::{Clause, Edge, Guard, Inequality, LocationId, ModeId, Timing, Variables};
+use crate::expr::Expr;
 
 /// The discrete part of an automaton, and how well it explains the switches.
 #[derive(Debug, Clone)]
@@ -68,6 +69,14 @@ pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing, tas
     for (index, link) in graph.links.iter().enumerate().filter(|(_, link)| !link.clauses.is_empty()) {
         (0..link.clauses.len())
             .for_each(|clause| pin_threshold(&evidence, &mut guards, [index, clause], &ended[index][clause].0));
+        if link.from == link.to
+            && graph.links.iter().filter(|other| other.from == link.from && !other.clauses.is_empty()).count() == 1
+        {
+            guards[index]
+                .iter_mut()
+                .flat_map(|clause| clause.iter_mut().skip(1))
+                .for_each(|side| widen_to_sign(problem, &mut side.inequality));
+        }
         let negatives = evidence.negatives(&graph.visits(link.from), link.level);
         for (clauses, reset) in split_by_reset(&evidence, &guards[index], &ended[index]) {
             let firing = negatives
@@ -101,6 +110,20 @@ fn is_unseen_timer(graph: &Graph, witness: Witness) -> bool {
     let links = graph.links.iter().filter(|link| link.demands.exits.binary_search(&witness.visit).is_ok());
     let mut terms = links.flat_map(|link| link.clauses.iter().flatten()).flat_map(|half| half.direction.terms());
     graph.evidence.entry(witness.visit).is_none() && terms.any(|term| graph.evidence.reads(term, Variables::DWELL))
+}
+
+/// Turns a bounce's `v <= -0.1` into `v <= 0`. The slowest bounces are too brief to be seen, and without them a run
+/// would sink through the floor.
+fn widen_to_sign(problem: &Problem, side: &mut Inequality) {
+    /// A threshold within this share of its variable's range is the least that was seen, not a rule.
+    const NEAR_ZERO: f64 = 0.1;
+    if let Expr::Var(id) = side.value
+        && id > Variables::DWELL
+        && side.threshold.abs() < NEAR_ZERO * problem.grid.sizes[id.0]
+        && side.comparison.is_above() == (side.threshold > 0.0)
+    {
+        side.threshold = 0.0;
+    }
 }
 
 fn plain(clause: &[Placed]) -> Clause {

@@ -5,7 +5,7 @@
 
 use super::evidence::{Bracket, Evidence, Negatives};
 use super::plane::{Direction, Half, separating};
-use crate::automaton::Variables;
+use crate::automaton::{Timing, Variables};
 use crate::expr::Expr;
 use crate::learn::numeric::{extremes, least_by, mean, spread};
 
@@ -108,7 +108,9 @@ pub(super) fn guard(
         if level > 0 && best.price <= INEQUALITY + TERM + TIE {
             break;
         }
-        let widening = width(level) - width(0);
+        // Exact rows say beyond doubt at which check a guard first held.
+        let doubted = level > 0 && evidence.timing == Timing::Sampled && evidence.problem.is_exact();
+        let widening = width(level) - width(0) + if doubted { 2.0 * MISS } else { 0.0 };
         if widening + SHARED >= best.price {
             break;
         }

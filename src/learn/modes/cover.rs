@@ -33,8 +33,8 @@ pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
     let mut failures = 0;
     while failures < MOST_FAILURES && labelling.count() < most && !is_hopeless(&labelling) {
         let Some(flow) = seed(&labelling, &mut tried, failures) else { break };
-        let grown = flow.map(|flow| labelling.edited(&[], vec![flow]).settled());
-        match grown.filter(|grown| grown.total < labelling.total && lasts(grown)) {
+        let grown = flow.map(|flow| without_transitions(labelling.edited(&[], vec![flow]).settled()));
+        match grown.filter(|grown| grown.total + problem.limit() < labelling.total && lasts(grown)) {
             Some(grown) => (labelling, failures) = (merged(reformed(grown, labelling.count()), true), 0),
             None => failures += 1,
         }
@@ -47,10 +47,10 @@ pub(in crate::learn) fn is_hopeless(labelling: &Labelling) -> bool {
     /// Flows that one segment does not pin down look like a patchwork too, until they are merged. With few terms that
     /// happens soon, so the patchwork may grow by one flow for this many terms.
     const TERMS_A_PATCH: usize = 4;
-    const LEAST_PATCHES: usize = 6;
+    const LEAST_PATCHES: usize = 10;
     let problem = labelling.problem;
     let patches = LEAST_PATCHES + problem.most_terms() / TERMS_A_PATCH;
-    problem.is_exact() && labelling.count() >= patches && labelling.hugs_tolerance()
+    problem.is_exact() && labelling.count() >= patches && (labelling.hugs_tolerance() || labelling.is_fragmented())
 }
 
 /// l_init, in probes.
@@ -76,7 +76,7 @@ fn seed(labelling: &Labelling, tried: &mut [bool], failures: usize) -> Option<Op
     let longest = open.iter().rev().max_by_key(|run| run.len())?.clone();
     let pool = || open.iter().cloned().flatten().filter(|&probe| problem.live[probe]).collect::<Vec<_>>();
     // Once windows in time fail, every other seed is a neighbourhood.
-    if longest.len() >= length && failures % 2 == 0 {
+    if longest.len() >= length && failures.is_multiple_of(2) {
         let starts = spread(longest.len() - length + 1, STARTS).map(|offset| longest.start + offset);
         let found = starts.filter_map(|start| grow(labelling, start..start + length, longest.end)).next();
         tried[found.as_ref().map_or(longest.start..longest.start + length, |(_, window)| window.clone())].fill(true);
@@ -128,17 +128,26 @@ fn explains(problem: &Problem, flow: &Flow, window: Range<usize>) -> bool {
         && mean(costs.iter().map(|&cost| f64::from(cost))) <= expected
 }
 
+/// The labelling without the modes that are only transitions, or that a newer flow has left only those.
+fn without_transitions(labelling: Labelling) -> Labelling {
+    let brief = transitions(&labelling);
+    if brief.is_empty() { labelling } else { labelling.edited(&brief, Vec::new()).settled() }
+}
+
 /// Whether every mode is more than the transitions between others.
 pub(super) fn lasts(labelling: &Labelling) -> bool {
+    transitions(labelling).is_empty()
+}
+
+fn transitions(labelling: &Labelling) -> Vec<usize> {
     let (problem, runs) = (labelling.problem, labelling.runs());
     // Averaging spreads a switch over one more sample.
     let spoiled = problem.data.depth() + usize::from(problem.grid.stride > 1);
-    (0..labelling.count()).all(|mode| {
-        let lengths: Vec<usize> =
-            runs.iter().filter(|run| run.mode == Some(mode)).map(|run| run.probes.len()).collect();
-        let (all, long) =
-            (lengths.iter().sum::<usize>(), lengths.iter().filter(|&&length| length > spoiled).sum::<usize>());
-        2 * long >= all
-            || (problem.data.is_discrete() && all as f64 >= LEAST_BRIEF_SHARE * problem.grid.samples() as f64)
-    })
+    let is_brief = |&mode: &usize| {
+        let lengths = || runs.iter().filter(|run| run.mode == Some(mode)).map(|run| run.probes.len());
+        let (all, long) = (lengths().sum::<usize>(), lengths().filter(|&length| length > spoiled).sum::<usize>());
+        2 * long < all
+            && !(problem.data.is_discrete() && all as f64 >= LEAST_BRIEF_SHARE * problem.grid.samples() as f64)
+    };
+    (0..labelling.count()).filter(is_brief).collect()
 }

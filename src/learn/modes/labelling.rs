@@ -134,9 +134,9 @@ impl<'a> Labelling<'a> {
         /// The probes at each end of a run that are not counted, for each order of the equations.
         const EDGE_DEPTHS: usize = 2;
         // Beside a switch, interpolation is one-sided and errs more.
-        let inset = EDGE_DEPTHS * self.problem.inset();
         let inner = |run: Run| {
-            (run.probes.start + inset..run.probes.end.saturating_sub(inset)).map(move |probe| (run.mode, probe))
+            let inset = (EDGE_DEPTHS * self.problem.inset()).min(run.probes.len() / 4);
+            (run.probes.start + inset..run.probes.end - inset).map(move |probe| (run.mode, probe))
         };
         let costs = self
             .runs()
@@ -149,9 +149,22 @@ impl<'a> Labelling<'a> {
         f64::from(near) > NEAR_SHARE * f64::from(all)
     }
 
+    /// Whether the flows have so many coefficients for the probes they explain that they would fit anything.
+    pub fn is_fragmented(&self) -> bool {
+        /// True flows explain at least this many probes for each coefficient.
+        const PROBES_A_COEFFICIENT: f64 = 3.0;
+        /// True modes come back. A sequence of more than this many, most of which never do, is a patchwork.
+        const MOST_UNREPEATED: usize = 20;
+        let coefficients = self.modes.iter().map(|mode| self.price(&mode.flow)).sum::<f64>() / self.problem.limit();
+        let visits = self.runs().iter().filter(|run| run.mode.is_some()).count();
+        PROBES_A_COEFFICIENT * coefficients > self.labels.iter().filter(|label| **label != UNEXPLAINED).count() as f64
+            || (self.count() > MOST_UNREPEATED && 2 * visits < 3 * self.count())
+    }
+
     /// Whether most probes are explained, and with room to spare.
     pub fn is_sharp(&self) -> bool {
-        2 * self.members(None).len() < self.problem.live.iter().filter(|live| **live).count() && !self.hugs_tolerance()
+        let (live, unexplained) = (self.problem.live.iter().filter(|live| **live).count(), self.members(None).len());
+        2 * unexplained < live && !self.is_fragmented() && !self.hugs_tolerance()
     }
 
     /// What a flow adds to the total. It must explain more probes than it has coefficients, to be worth that.

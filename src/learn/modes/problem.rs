@@ -66,6 +66,8 @@ pub(in crate::learn) struct Problem<'a> {
     pub live: Vec<bool>,
     /// The variables that flows may read.
     read: Vec<VarId>,
+    /// The probes at which time repeats. Simulators write an event so, and no flow leads across one.
+    events: Vec<usize>,
     /// The share of a typical derivative that flows are held to, if the data is taken to be free of noise.
     pub precision: Option<f64>,
 }
@@ -82,9 +84,13 @@ impl<'a> Problem<'a> {
             )
         };
         let probes: Vec<Probes> = groups.par_iter().map(build).collect();
-        let live = (0..grid.samples()).map(|i| probes.iter().any(|probes| probes.weights[i] > 0.0)).collect();
+        let mut live: Vec<bool> =
+            (0..grid.samples()).map(|i| probes.iter().any(|probes| probes.weights[i] > 0.0)).collect();
         let read = read_by(&groups.iter().flat_map(|group| group.regressor.local_terms()).cloned().collect::<Vec<_>>());
-        Self { data, grid, groups, probes, live, read, precision }
+        let later = grid.traces.iter().flat_map(|trace| trace.clone().skip(1)).filter(|_| !data.is_discrete());
+        let events: Vec<usize> = later.filter(|&i| grid.time()[i] == grid.time()[i - 1]).collect();
+        events.iter().for_each(|&probe| live[probe] = true);
+        Self { data, grid, groups, probes, live, read, events, precision }
     }
 
     /// The number of targets, which is a probe's mean cost under its own flow.
@@ -227,6 +233,10 @@ impl<'a> Problem<'a> {
                 probes.add_costs(values, range.start + share * SHARE, costs);
             }
         });
+        self.events
+            .iter()
+            .filter(|probe| range.contains(probe))
+            .for_each(|probe| costs[probe - range.start] = f32::MAX);
         costs
     }
 }

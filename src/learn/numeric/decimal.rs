@@ -59,7 +59,7 @@ mod tests {
     fn a_round_threshold_wins_only_where_it_is_surprising() {
         assert_eq!(between(24.999, 25.02), 25.0);
         assert_eq!(between(-2.0, 0.1), 0.0);
-        assert_eq!(between(3.09, 3.19), 3.14);
+        assert_eq!(between(4.09, 4.19), 4.14);
     }
 
     #[test]

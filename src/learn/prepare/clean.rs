@@ -2,7 +2,9 @@
 
 use super::Noise;
 use crate::Trace;
-use crate::automaton::{Role, Variables};
+use crate::automaton::{Bounds, Role, Variables};
+use crate::expr::VarId;
+use crate::learn::numeric::{quantile, spread};
 
 /// A glitch stands this many standard deviations from its neighbours, which noise never does.
 const GLITCH_IN_SIGMAS: f64 = 6.0;
@@ -17,21 +19,55 @@ pub(super) struct Cleaned {
     pub missing: usize,
 }
 
-/// Turns glitches in states and outputs into missing cells, and fills the missing cells of inputs.
-pub(super) fn clean(trace: &Trace, variables: &Variables, noise: &[Noise]) -> Cleaned {
+/// Turns glitches in states and outputs into missing cells.
+pub(super) fn clean(trace: &Trace, variables: &Variables, noise: &[Noise], bulks: &[Bounds]) -> Cleaned {
     let (mut glitches, mut missing) = (0, 0);
     let mut columns = Vec::new();
     for (id, variable) in variables.iter() {
         let mut samples = trace.column(id).to_vec();
         missing += samples.iter().filter(|x| x.is_nan()).count();
-        match variable.role {
-            Role::Input { held } => fill(trace.time(), &mut samples, held),
-            Role::State | Role::Output => glitches += remove_glitches(trace.time(), &mut samples, noise[id.0]),
-            _ => {}
+        if matches!(variable.role, Role::State | Role::Output) {
+            glitches += remove_wild(&mut samples, bulks[id.0]);
+            glitches += remove_glitches(trace.time(), &mut samples, noise[id.0]);
         }
         columns.push(samples);
     }
     Cleaned { trace: Trace::from_columns(trace.name.clone(), columns), glitches, missing }
+}
+
+/// The range that holds all but the rarest values of a signal.
+pub(super) fn bulk(traces: &[&Trace], id: VarId) -> Bounds {
+    /// Glitches are rarer than this share, at either end.
+    const RARE: f64 = 0.03;
+    /// Enough samples of one trace for those quantiles.
+    const PLACES: usize = 500;
+    let values =
+        || traces.iter().flat_map(|trace| spread(trace.column(id).len(), PLACES).map(move |row| trace.column(id)[row]));
+    Bounds { low: quantile(values(), RARE).unwrap_or(0.0), high: quantile(values(), 1.0 - RARE).unwrap_or(0.0) }
+}
+
+/// Removes short bursts that leap far outside the `bulk` of a signal, such as a logger's -999.
+fn remove_wild(x: &mut [f64], bulk: Bounds) -> usize {
+    /// Far means this many times the bulk's width, and a burst lasts at most that many rows.
+    const FAR: f64 = 5.0;
+    const LONGEST: usize = 5;
+    let far = FAR * (bulk.high - bulk.low);
+    let is_wild = |x: f64| far > 0.0 && (x < bulk.low - far || x > bulk.high + far);
+    let (mut found, mut row) = (0, 0);
+    while let Some(first) = (row..x.len()).find(|&row| is_wild(x[row])) {
+        row = (first..x.len()).find(|&row| !is_wild(x[row])).unwrap_or(x.len());
+        // A true peak or a start from far away passes through the values between.
+        let leaps = |inside: usize, outside: usize| {
+            x.get(outside).is_none_or(|beside| {
+                (x[inside] - beside).abs() > far && (bulk.low - far / FAR..bulk.high + far / FAR).contains(beside)
+            })
+        };
+        if row - first <= LONGEST && leaps(first, first.wrapping_sub(1)) && leaps(row - 1, row) {
+            x[first..row].fill(f64::NAN);
+            found += row - first;
+        }
+    }
+    found
 }
 
 /// A glitch is off the line from the left and the line from the right. A kink or a jump is on one of them.
@@ -54,31 +90,6 @@ fn remove_glitches(time: &[f64], x: &mut [f64], noise: Noise) -> usize {
         }
     }
     found
-}
-
-/// Fills missing cells from their neighbours: by holding, or along a line.
-pub(super) fn fill(time: &[f64], samples: &mut [f64], held: bool) {
-    let mut known: Option<usize> = None;
-    for row in 0..samples.len() {
-        if samples[row].is_nan() {
-            continue;
-        }
-        for gap in known.map_or(0, |known| known + 1)..row {
-            samples[gap] = match known {
-                Some(known) if held || time[row] == time[known] => samples[known],
-                Some(known) => {
-                    let share = (time[gap] - time[known]) / (time[row] - time[known]);
-                    samples[known] + share * (samples[row] - samples[known])
-                }
-                None => samples[row],
-            };
-        }
-        known = Some(row);
-    }
-    if let Some(known) = known {
-        let last = samples[known];
-        samples[known..].fill(last);
-    }
 }
 
 /// Marks as held each input that is a staircase, such as a square wave. No smooth curve is meant by one.

@@ -5,10 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::interpolate::{Differences, MOST_DEGREE};
-use super::{Data, clean, size};
+use super::{Data, size};
 use crate::Trace;
 use crate::automaton::{Role, Variables};
 use crate::expr::VarId;
+use crate::trace::fill_gaps;
 
 /// The two Gauss nodes of an interval, as shares of it. They integrate cubics exactly.
 pub(super) const NODES: [f64; 2] = [0.211_324_865_405_187_1, 0.788_675_134_594_812_9];
@@ -46,7 +47,13 @@ impl Grid {
             (0..data.variables().count()).into_par_iter().map(column).collect()
         };
         let (values, nodes) = (join(|part| &part.values), join(|part| &part.nodes));
-        let sizes: Vec<f64> = values.iter().map(|column| size(column.iter().copied())).collect();
+        let mut sizes: Vec<f64> = values.iter().map(|column| size(column.iter().copied())).collect();
+        // The derivative of a straight line ranges only over its rounding errors.
+        for (id, variable) in data.variables().iter() {
+            if let Role::Derivative { of } = variable.role {
+                sizes[id.0] = sizes[id.0].max(sizes[of.0] / (data.period * data.longest() as f64));
+            }
+        }
         let (mut traces, mut blur) = (Vec::new(), vec![0f64; values[0].len()]);
         for part in &parts {
             let first = traces.last().map_or(0, |last: &Range<usize>| last.end);
@@ -89,7 +96,7 @@ pub(super) fn averaged(time: &[f64], samples: &[f64], stride: usize) -> Vec<f64>
     }
     // Filling first keeps a mean centred on its time when some of its rows are missing.
     let mut filled = samples.to_vec();
-    clean::fill(time, &mut filled, false);
+    fill_gaps(time, &mut filled, false);
     let mean = |(raw, filled): (&[f64], &[f64])| {
         if raw.iter().all(|x| x.is_nan()) { f64::NAN } else { filled.iter().sum::<f64>() / stride as f64 }
     };
@@ -148,7 +155,7 @@ impl Part {
             for id in &chain {
                 self.errors[id.0][i] = error;
                 // A derivative of the last term is larger by about this factor.
-                error *= 2.0 / length;
+                error *= local.degree as f64 / length;
             }
             for sample in (i - usize::from(i == 1)..=i).filter(|_| chain.len() > 1) {
                 local.at(time[sample], out);

@@ -21,7 +21,7 @@ pub(super) struct Differences<'a> {
 pub(super) struct Local {
     nodes: [f64; MOST_DEGREE + 1],
     coefficients: [f64; MOST_DEGREE + 1],
-    degree: usize,
+    pub degree: usize,
     /// The size of the last term in the middle of the interval, which bounds the error.
     pub error: f64,
 }
@@ -67,7 +67,9 @@ impl<'a> Differences<'a> {
         let pair = |d: usize| terms[d].max(terms[d - 1]);
         let calmest = (least.max(2)..degree).rev().min_by(|a, b| pair(*a).total_cmp(&pair(*b)));
         let degree = calmest.filter(|&d| terms[degree] > BREAK * pair(d)).unwrap_or(degree);
-        Local { nodes, coefficients, degree, error: terms[degree] }
+        // Terms that have stopped falling have met a mild kink, and the last may then be small by chance.
+        let expected = if degree > 3 { terms[degree - 1] * (terms[degree - 1] / pair(degree - 1)) } else { 0.0 };
+        Local { nodes, coefficients, degree, error: terms[degree].max(expected) }
     }
 }
 

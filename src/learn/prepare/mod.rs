@@ -8,7 +8,7 @@ mod probes;
 
 pub(super) use grid::Grid;
 pub(super) use noise::Noise;
-pub(super) use probes::{Level, Probes, natural_stride, read_by};
+pub(super) use probes::{Level, MOST_BLUR, Probes, natural_stride, read_by};
 
 use rayon::prelude::*;
 
@@ -44,16 +44,18 @@ impl Data {
         clean::hold_stepping_inputs(&mut spec.variables, traces);
         let ids: Vec<VarId> = spec.variables.iter().map(|(id, _)| id).collect();
         let noise: Vec<Noise> = ids.par_iter().map(|&id| Noise::estimate(traces, id)).collect();
-        let sizes = ids.iter().map(|&id| size(traces.iter().flat_map(|trace| trace.column(id)).copied())).collect();
+        let bulks: Vec<_> = ids.iter().map(|&id| clean::bulk(traces, id)).collect();
         let intervals = traces.iter().flat_map(|trace| {
             let time = trace.time();
             spread(time.len().saturating_sub(1), PERIOD_SAMPLES).map(|row| time[row + 1] - time[row])
         });
         let period = median(intervals.filter(|interval| *interval > 0.0)).unwrap_or(1.0);
-        let cleaned: Vec<_> = traces.par_iter().map(|trace| clean::clean(trace, &spec.variables, &noise)).collect();
+        let cleaned: Vec<_> =
+            traces.par_iter().map(|trace| clean::clean(trace, &spec.variables, &noise, &bulks)).collect();
         let glitches = cleaned.iter().map(|cleaned| cleaned.glitches).sum();
         let missing = cleaned.iter().map(|cleaned| cleaned.missing).sum();
-        let traces = cleaned.into_iter().map(|cleaned| cleaned.trace).collect();
+        let traces: Vec<Trace> = cleaned.into_iter().map(|cleaned| cleaned.trace).collect();
+        let sizes = ids.iter().map(|&id| size(traces.iter().flat_map(|trace| trace.column(id)).copied())).collect();
         Self { spec, traces, sizes, noise, period, glitches, missing }
     }
 
@@ -62,6 +64,12 @@ impl Data {
         self.sizes.resize(spec.variables.count(), 1.0);
         self.noise.resize(spec.variables.count(), Noise::default());
         self.spec = spec;
+    }
+
+    /// Whether every state and output is smooth to nearly the last digit of an `f64`.
+    pub fn is_smooth(&self) -> bool {
+        const ROUNDING: f64 = 1e-10;
+        self.variables().predicted().iter().all(|id| self.noise[id.0].absolute < ROUNDING * self.sizes[id.0])
     }
 
     /// A quick test that rules out most noisy data before any grid is built.

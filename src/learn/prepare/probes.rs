@@ -17,6 +17,10 @@ use crate::learn::numeric::{mean, median, quantile, spread};
 const CLEAR_OF_NOISE: f64 = 4.0;
 /// A flow changes by a few times its typical value when a variable crosses its range.
 const SENSITIVITY: f64 = 4.0;
+/// Rows that no polynomial follows more closely than this are not blurred but wrong, and ε makes no room for them.
+pub(in crate::learn) const MOST_BLUR: f64 = 0.01;
+/// The estimate of the blur is cautious, so probes whose usual blur is below this are still exact.
+const EXACT_BLUR: f64 = 1e-4;
 /// Enough probes for a median.
 const PLACES: usize = 1000;
 /// Probes evaluated at once: few enough that the registers stay in the first-level cache.
@@ -172,7 +176,8 @@ impl<'a> Probes<'a> {
             let (scale, noise) =
                 (usual(&error), usual(&|i| random(usable[i], sigma.min(data.noise[signal.0].absolute))));
             worst.iter_mut().enumerate().for_each(|(i, worst)| *worst = worst.max(error(i) / scale));
-            let exact = CLEAR_OF_NOISE * noise < self.precision * typical && usual(&|i| blur[i]) < self.precision;
+            let exact = CLEAR_OF_NOISE * noise < self.precision * typical
+                && usual(&|i| blur[i]) < self.precision.max(EXACT_BLUR);
             let (systematic, random) = ((usual(&systematic) / scale).powi(2), (noise / scale).powi(2));
             self.levels.push(Level { sigma, scale, systematic, random, exact });
         }
@@ -182,7 +187,7 @@ impl<'a> Probes<'a> {
 
     fn blur(&self, probe: usize) -> f64 {
         let first = self.first_sample(probe) + 1;
-        (first..first + self.order).map(|interval| self.grid.blur[interval]).fold(0.0, f64::max)
+        (first..first + self.order).map(|interval| self.grid.blur[interval]).fold(0.0, f64::max).min(MOST_BLUR)
     }
 
     /// The usual size of what a flow must explain: the derivative, or the change from row to row.

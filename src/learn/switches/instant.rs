@@ -158,7 +158,7 @@ pub(super) fn locate(
     let possible = rows_within(PLAUSIBLE + splits[best.row - first] - least);
     let (early, late) = (search.time[*possible.first()?], search.time[possible.last()? + 1]);
     // Paths that meet everywhere, because the flows differ only in an output, say nothing of the instant.
-    let located = doubt < late - early || (doubt.is_finite() && !jumps.contains(&true));
+    let located = early == late || doubt < late - early || (doubt.is_finite() && !jumps.contains(&true));
     let (earliest, latest) = if doubt < late - early { (time - doubt, time + doubt) } else { (early, late) };
     let anchor = |row: usize, path: &Path, of: &Anchor| Anchor {
         row,
@@ -240,7 +240,7 @@ impl Search<'_> {
             let cost = misses.iter().zip(&self.jump_costs).map(|(miss, jump)| miss.min(*jump)).sum();
             Meeting { row, share, cost, meets: misses.iter().map(|miss| *miss < JUMP).collect() }
         };
-        [0.5].into_iter().chain(joint).chain(roots).map(meeting).collect()
+        [0.5, 0.0, 1.0].into_iter().chain(joint).chain(roots).map(meeting).collect()
     }
 
     /// The instant at which the variables that meet are nearest, with each gap and its slope there.

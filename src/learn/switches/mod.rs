@@ -11,8 +11,9 @@ use rayon::prelude::*;
 use self::instant::Side;
 pub(super) use self::stepper::{Dynamics, Stepper};
 use self::stretches::{Stretch, Stretches};
-use super::modes::{Flow, Labelling, Problem};
+use super::modes::{Flow, Labelling, Problem, Run};
 use super::numeric::{least_by, mean, spread};
+use super::prepare::{MOST_BLUR, TOLERANCE_IN_SIGMAS};
 use crate::automaton::{Role, Timing, Variables};
 use crate::expr::VarId;
 
@@ -20,6 +21,8 @@ use crate::expr::VarId;
 const ROUNDS: usize = 3;
 /// Exact states are trusted to this share of their range, as the probes are.
 const EXACT: f64 = 1e-6;
+/// The share of its range by which the noise of other signals may put a clean signal off.
+const MOST_SHARED_NOISE: f64 = 0.01;
 /// One switch spoils at most this many samples besides twice the order. A longer gap is unexplained.
 const BRIDGED_SAMPLES: usize = 4;
 
@@ -89,7 +92,14 @@ pub(super) fn noise_levels(problem: &Problem) -> Vec<f64> {
         let magnitude = mean(problem.grid.values[id.0].iter().map(|x| x.abs()));
         data.noise[id.0].at(magnitude).max(resolution(problem, id))
     };
-    data.variables().predicted().into_iter().map(level).collect()
+    let shares: Vec<(VarId, f64)> =
+        data.variables().predicted().into_iter().map(|id| (id, level(id) / data.sizes[id.0])).collect();
+    // Beside noisy signals, a clean one such as a flag can't be met exactly, as the instants of switches are not.
+    let noisiest = shares.iter().map(|(_, share)| *share).fold(0.0, f64::max).min(MOST_SHARED_NOISE);
+    let raised = |(id, share): (VarId, f64)| {
+        data.sizes[id.0] * if share <= 2.0 * EXACT && !problem.is_exact() { share.max(noisiest) } else { share }
+    };
+    shares.into_iter().map(raised).collect()
 }
 
 /// The mean square of the signals' errors over their noise.
@@ -376,7 +386,7 @@ impl Segmentation {
             let pieces = Stretches::new(problem, &self.flows[right.mode], vec![stretch]);
             after = pieces.fit_starts(&self.scales[right.mode], vec![after]).starts.remove(0);
         }
-        let tolerance = super::prepare::TOLERANCE_IN_SIGMAS * problem.data.depth() as f64;
+        let tolerance = TOLERANCE_IN_SIGMAS * problem.data.depth() as f64;
         let jumps = (0..memory.len()).map(|i| (after[i] - before[i]).abs() > tolerance * variances[i].sqrt()).collect();
         let (time, anchor) = (state[Variables::TIME.0], |memory| Anchor { row, memory, variances: variances.clone() });
         Some(Switch {
@@ -458,9 +468,23 @@ fn visits(labelling: &Labelling) -> Vec<Visit> {
     let (problem, grid) = (labelling.problem, labelling.problem.grid);
     let least = if problem.is_exact() || problem.data.is_discrete() { 1 } else { problem.data.depth() + 1 };
     let mut visits = Vec::new();
-    for run in labelling.runs() {
+    let runs = labelling.runs();
+    for (index, run) in runs.iter().cloned().enumerate() {
+        // The probes that one switch spoils lie between two flows, and so may match a third.
+        let labelled = |other: &&Run| other.mode.is_some();
+        let around = runs[..index].iter().rev().find(labelled).zip(runs[index + 1..].iter().find(labelled));
+        if around.is_some_and(|(last, next)| {
+            last.trace == next.trace && next.probes.start - last.probes.end < 2 * problem.inset()
+        }) {
+            continue;
+        }
         let (all, live) = (&grid.traces[run.trace], run.probes.clone().filter(|&probe| problem.live[probe]).count());
-        let Some(mode) = run.mode.filter(|_| live >= least) else { continue };
+        // Among garbled rows, a few fit any flow by chance.
+        let is_chance = problem.is_exact()
+            && !problem.data.is_discrete()
+            && run.probes.len() <= BRIDGED_SAMPLES
+            && run.probes.clone().all(|probe| grid.blur[probe] > MOST_BLUR);
+        let Some(mode) = run.mode.filter(|_| live >= least && !is_chance) else { continue };
         let first = if run.probes.start == all.start { 0 } else { grid.row(run.trace, run.probes.start) };
         let last = if run.probes.end == all.end {
             problem.data.traces[run.trace].rows() - 1

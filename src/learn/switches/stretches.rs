@@ -13,10 +13,13 @@ use crate::expr::VarId;
 use crate::learn::modes::{Flow, Problem};
 use crate::learn::numeric::least_squares::Factor;
 use crate::learn::numeric::multiple_shooting::{Estimate, Fit, Pieces};
+use crate::learn::numeric::spread;
 use crate::learn::parameters::{NUDGE, Parameters, Template};
 
 /// A stretch spans at most this many samples of the grid. Longer ones make unstable flows hard to fit.
 const STRETCH_SAMPLES: usize = 40;
+/// The most rows of one mode that its flow is fitted to here. The joint fit takes more.
+const MOST_ROWS: usize = 10_000;
 /// From the probes' flow, Gauss-Newton converges in about this many steps.
 const STEPS: usize = 4;
 
@@ -192,12 +195,19 @@ pub(super) fn refine(
     select: bool,
 ) -> Refined {
     let (stretches, starts, firsts) = cut(problem, found, visits.iter().map(|&visit| &found.visits[visit]));
-    let pieces = Stretches::new(problem, &found.flows[mode], stretches);
+    let rows: usize = stretches.iter().map(|stretch| stretch.rows.clone().count()).sum();
+    let some = spread(stretches.len(), (stretches.len() * MOST_ROWS).div_ceil(rows));
+    let (chosen, their_starts) = some.map(|i| (stretches[i].clone(), starts[i].clone())).unzip();
+    let mut pieces = Stretches::new(problem, &found.flows[mode], chosen);
     let (fit, parameters) = (Fit { pieces: &pieces, noise }, &pieces.parameters);
-    let mut estimate = fit.begin(parameters.values.clone(), starts);
+    let mut estimate = fit.begin(parameters.values.clone(), their_starts);
     fit.descend(&mut estimate, &parameters.active(&parameters.values), STEPS);
     if select {
         fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS);
+    }
+    if estimate.starts.len() < starts.len() {
+        (pieces.stretches, pieces.parameters.values) = (stretches, estimate.parameters);
+        estimate = pieces.fit_starts(noise, starts);
     }
     let (model, redundancy) = (pieces.prepare(&estimate.parameters, &[]), estimate.redundancy());
     let anchors = |own: &[usize]| {
@@ -211,7 +221,7 @@ pub(super) fn refine(
             },
         ]
     };
-    let flow = parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]);
+    let flow = pieces.parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]);
     let (dynamics, grid) = (Dynamics::of(problem, &flow), problem.grid);
     let states = |(Stretch { trace: index, rows }, start): (&Stretch, &Vec<f64>)| {
         let trace = &problem.data.traces[*index];

@@ -130,7 +130,7 @@ impl<'a> Estimator<'a> {
     }
 
     /// The state at each of `rows`, and how many of the last are explained.
-    fn explain(
+    pub(crate) fn explain(
         &mut self,
         trace: &Trace,
         rows: Range<usize>,

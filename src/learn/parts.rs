@@ -1,0 +1,45 @@
+//! Cuts traces where the logger was off, and puts the parts in an order that does not depend on that of the files.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use crate::{Spec, Trace};
+
+/// An interval this many times as long as those beside it may hide any number of switches.
+const OUTAGE: f64 = 20.0;
+/// A trace with an outage in every so many rows is a log of events, whose intervals are simply uneven.
+const LEAST_ROWS_A_PART: usize = 20;
+
+/// Rows of a trace with no outage among them.
+pub(super) struct Part<'a> {
+    pub trace: usize,
+    pub first_row: usize,
+    pub rows: Cow<'a, Trace>,
+}
+
+pub(super) fn parts<'a>(spec: &Spec, traces: &'a [Trace]) -> Vec<Part<'a>> {
+    let mut parts = Vec::new();
+    for (index, trace) in traces.iter().enumerate() {
+        let is_outage = |time: &[f64]| {
+            let beside = (time[1] - time[0]).max(time[3] - time[2]);
+            beside > 0.0 && time[2] - time[1] > OUTAGE * beside
+        };
+        let resumed = trace.time().windows(4).enumerate().filter(|(_, time)| is_outage(time)).map(|(row, _)| row + 2);
+        let borders: Vec<usize> = [0].into_iter().chain(resumed).chain([trace.rows()]).collect();
+        if borders.len() == 2 || (borders.len() - 1) * LEAST_ROWS_A_PART > trace.rows() {
+            parts.push(Part { trace: index, first_row: 0, rows: Cow::Borrowed(trace) });
+        } else {
+            parts.extend(borders.windows(2).map(|rows| Part {
+                trace: index,
+                first_row: rows[0],
+                rows: Cow::Owned(trace.excerpt(rows[0]..rows[1])),
+            }));
+        }
+    }
+    let by_samples = |a: &Trace, b: &Trace| {
+        let pairs = spec.variables.iter().flat_map(|(id, _)| a.column(id).iter().zip(b.column(id)));
+        pairs.map(|(a, b)| a.total_cmp(b)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    };
+    parts.sort_by(|a, b| b.rows.rows().cmp(&a.rows.rows()).then_with(|| by_samples(&a.rows, &b.rows)));
+    parts
+}
