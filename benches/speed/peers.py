@@ -4,9 +4,22 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import polars
+
+
+class Line:
+    """The regressor for HyDRA, and its model: NumPy's least squares on the whole window, which HyDRA hands over."""
+
+    def learn_incremental(self, inputs: Any, outputs: Any) -> Self:
+        x, y = inputs.collect()["x"].to_numpy(), outputs.collect()["y"].to_numpy()
+        self.offset, self.slope = np.linalg.lstsq(np.column_stack([np.ones_like(x), x]), y)[0]
+        return self
+
+    def predict(self, inputs: Any) -> Any:
+        return polars.LazyFrame({"y": self.offset + self.slope * inputs["x"].to_numpy()})
 
 
 def read(path: str) -> Callable[[], int]:
@@ -17,16 +30,9 @@ def read(path: str) -> Callable[[], int]:
 def hydra(path: str, tolerance: str) -> Callable[[], int]:
     """Flowcean's HyDRA with least squares, at its default window and step. The result is its flows."""
     from flowcean.hybrid.hydra import HyDRALearner
-    from flowcean.sklearn import LinearRegression
-
-    class Refit:
-        """HyDRA hands over the whole window at each step."""
-
-        def learn_incremental(self, inputs: Any, outputs: Any) -> Any:
-            return LinearRegression().learn(inputs, outputs)
 
     table = polars.read_csv(path).lazy()
-    learner = HyDRALearner(Refit, float(tolerance))
+    learner = HyDRALearner(Line, float(tolerance))
     return lambda: len(learner.learn(table.select("x"), table.select("y")).flow_models)
 
 
