@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use modeforge::export::{Options, Target, export};
 use modeforge::simulate::simulate;
 use modeforge::{Automaton, Trace};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use crate::systems::{System, tabulate};
 
@@ -24,6 +26,32 @@ pub fn model_path(file: &str) -> PathBuf {
 pub fn edited(text: &str, old: &str, new: &str) -> String {
     assert!(text.contains(old), "no {old:?} in\n{text}");
     text.replacen(old, new, 1)
+}
+
+/// Gives `read` damaged copies of `text`, in which a word or two are replaced. It must not panic.
+///
+/// Returns how many it accepted and how many it refused.
+pub fn damage(text: &str, read: impl Fn(&str) -> modeforge::Result<Automaton>) -> [usize; 2] {
+    let copies = std::env::var("DAMAGED_COPIES").map_or(150, |count| count.parse().unwrap());
+    let (mut random, mut counts) = (ChaCha8Rng::seed_from_u64(3), [0; 2]);
+    let bounds: Vec<_> = text
+        .match_indices(|c: char| !c.is_alphanumeric() && c != '_')
+        .flat_map(|(at, sign)| [at, at + sign.len()])
+        .collect();
+    let words: Vec<_> = bounds.windows(2).map(|pair| &text[pair[0]..pair[1]]).filter(|word| !word.is_empty()).collect();
+    for _ in 0..copies {
+        let mut copy = words.clone();
+        for _ in 0..random.random_range(1..3) {
+            let at = random.random_range(0..copy.len());
+            let is_alike =
+                |other: &&&str| other.starts_with(char::is_alphanumeric) == copy[at].starts_with(char::is_alphanumeric);
+            let alike: Vec<_> = words.iter().filter(is_alike).chain(&["", "0", "é", "1e308"]).collect();
+            copy[at] = alike[random.random_range(0..alike.len())];
+        }
+        let copy = [&text[..bounds[0]], &copy.concat()].concat();
+        counts[usize::from(read(&copy).map_err(|fault| fault.to_string()).is_err())] += 1;
+    }
+    counts
 }
 
 /// The mean difference between two signals, over the range of the first.

@@ -4,7 +4,7 @@ use modeforge::Automaton;
 use modeforge::export::{Options, Target};
 use modeforge::import::{from_modelica, import};
 
-use crate::interchange::{assert_runs_alike, column, edited, free_run, model_path, texts};
+use crate::interchange::{assert_runs_alike, column, damage, edited, free_run, model_path, texts};
 use crate::systems::{self, System, WARMUP};
 
 pub const HAND_WRITTEN: [&str; 8] = ["Ball", "Batch", "Digital", "Kicks", "Relay", "RestingBall", "Room", "Walls"];
@@ -151,5 +151,19 @@ fn huge_and_deep_models_are_refused_without_a_crash() {
     for (text, cause) in cases {
         let message = refusal(&text);
         assert!(message.lines().next().unwrap().contains(cause), "{}", message.lines().next().unwrap());
+    }
+}
+
+#[test]
+fn damaged_models_are_read_or_refused() {
+    let exported =
+        [systems::chain(), systems::sampled(), systems::difference_ball()].map(|system| component(&system.automaton));
+    for text in HAND_WRITTEN
+        .map(|name| std::fs::read_to_string(model_path(&format!("{name}.mo"))).unwrap())
+        .iter()
+        .chain(&exported)
+    {
+        let counts = damage(text, |copy| from_modelica(copy, "M.mo"));
+        assert!(counts.iter().all(|count| *count > 0), "{counts:?}");
     }
 }

@@ -7,7 +7,7 @@ use modeforge::export::{Options, Target, Verification, export};
 use modeforge::expr::{Expr, Func};
 use modeforge::import::{from_spaceex, import};
 
-use crate::interchange::{assert_runs_alike, column, edited, free_run, mean_error, model_path, texts};
+use crate::interchange::{assert_runs_alike, column, damage, edited, free_run, mean_error, model_path, texts};
 use crate::systems::{self, System, WARMUP, is, num};
 use crate::verifier::Model;
 
@@ -215,5 +215,15 @@ fn what_lies_outside_the_subset_is_named_at_its_place() {
         edited(&xml, "== rate", &format!("== {}1", "-".repeat(100_000))),
     ] {
         assert!(read(&deep, &config).unwrap_err().to_string().contains("nested more than"));
+    }
+}
+
+#[test]
+fn damaged_models_are_read_or_refused() {
+    let exported = [systems::ball(), systems::gauge(), systems::difference_ball(), systems::piecewise_arx()];
+    let own = ["xml", "cfg"].map(|kind| std::fs::read_to_string(model_path(&format!("well.{kind}"))).unwrap());
+    for [xml, config] in exported.iter().map(|system| files(&system.automaton, Verification::default())).chain([own]) {
+        let counts = [damage(&xml, |copy| read(copy, &config)), damage(&config, |copy| read(&xml, copy))];
+        assert!(counts.iter().flatten().all(|count| *count > 0), "{counts:?}");
     }
 }

@@ -47,7 +47,7 @@ impl Config {
                 .map(|number| (number > 0.0).then_some(number))
                 .ok_or_else(|| Fault::new(start..start + value.len(), "this must be a number"))
         };
-        match key {
+        match key.to_lowercase().as_str() {
             "system" => self.system = Some(value.trim().to_owned()),
             "initially" => self.initially = Some(formula(value, &|at| start + at)?),
             "time-horizon" => self.horizon = number()?,
