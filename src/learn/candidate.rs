@@ -147,7 +147,6 @@ impl Candidate {
     /// Returns those errors as one multiple of the noise.
     fn free_run(&mut self, problem: &Problem, noise: &[f64]) -> Result<f64> {
         let runs = Runs::new(problem, &self.found, &self.structure);
-        self.stretches = Stretch::all(&runs, &self.automaton, &self.fitted);
         self.segments = runs.segments(&self.automaton);
         let firsts = self
             .found
@@ -165,9 +164,14 @@ impl Candidate {
                 fitted.cloned().unwrap_or(outset)
             })
             .collect();
-        let sums: Option<Vec<Vec<(f64, usize)>>> =
+        let sums: Option<Vec<Vec<(f64, usize, f64)>>> =
             outsets.par_iter().map(|outset| runs.squared_errors(&self.automaton, outset)).collect();
-        let error = |sums: &[Vec<(f64, usize)>], signal: usize| {
+        let largest = outsets
+            .iter()
+            .zip(sums.iter().flatten())
+            .map(|(outset, sums)| (outset.trace, sums.iter().map(|sum| sum.2).collect()));
+        self.stretches = Stretch::all(&runs, &self.automaton, &self.fitted, &largest.collect());
+        let error = |sums: &[Vec<(f64, usize, f64)>], signal: usize| {
             let (sum, count) = sums.iter().map(|sums| sums[signal]).fold((0.0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
             (sum / count.max(1) as f64).sqrt()
         };

@@ -182,10 +182,10 @@ impl<'a> Runs<'a> {
         locations
     }
 
-    /// For each signal, the sum of the squared errors of a run to the end of its trace, and their number.
-    pub fn squared_errors(&self, automaton: &Automaton, outset: &Outset) -> Option<Vec<(f64, usize)>> {
+    /// For each signal, the sum of the squared errors of a run to the end of its trace, their number and the largest.
+    pub fn squared_errors(&self, automaton: &Automaton, outset: &Outset) -> Option<Vec<(f64, usize, f64)>> {
         let trace = &self.problem.data.traces[outset.trace];
-        let mut sums = vec![(0.0, 0); self.signals.len()];
+        let mut sums = vec![(0.0, 0, 0.0_f64); self.signals.len()];
         // Rows that exact flows don't explain are reported as such, and are no fault of the run.
         let first = self.found.visits.partition_point(|visit| visit.trace < outset.trace);
         let mut visits = self.found.visits[first..].iter().take_while(|visit| visit.trace == outset.trace).peekable();
@@ -196,7 +196,8 @@ impl<'a> Runs<'a> {
             for (sum, id) in sums.iter_mut().zip(&self.signals).filter(|_| counts) {
                 let measured = self.measured(trace, *id, row);
                 if !measured.is_nan() {
-                    *sum = (sum.0 + (measured - state.values[id.0]).powi(2), sum.1 + 1);
+                    let error = (measured - state.values[id.0]).abs();
+                    *sum = (sum.0 + error * error, sum.1 + 1, sum.2.max(error));
                 }
             }
         };

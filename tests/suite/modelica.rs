@@ -130,6 +130,7 @@ fn what_lies_outside_the_subset_is_named_at_its_place() {
         "Real x; Boolean b; equation der(x) = if b then 1 else 0; b = not pre(b); end M;",
         "Real x; equation der(x) = 1; when {sample(0, 1), x > 3} then reinit(x, 0); end when; end M;",
         "Real x; initial equation der(x) = 0; equation der(x) = 1 - x; end M;",
+        "Real x(start = y), y; equation der(x) = 1; der(y) = 1; end M;",
         "Real x; equation der(x) = 1; end M; model N end N;",
     ];
     insta::assert_snapshot!(bodies.map(|body| refusal(&format!("model M {body}"))).join("\n\n"));

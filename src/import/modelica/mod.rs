@@ -117,7 +117,7 @@ fn read_experiment(model: &Model, draft: &mut Draft) -> Parsed<()> {
 
 fn start_value(model: &Model, index: usize, draft: &Draft) -> Parsed<f64> {
     let variable = &model.system.variables[index];
-    let begins = |id: VarId| (id == Variables::TIME).then_some(Expr::Const(draft.parts.start.values[id.0]));
+    let begins = |id: VarId| (id == Variables::TIME).then(|| Expr::Const(draft.parts.start.values[id.0]));
     match model.start(index)? {
         Value::Truth(truth) => Ok(f64::from(truth)),
         Value::Real(value) if let Expr::Const(value) = value.substitute(&begins) => Ok(value),

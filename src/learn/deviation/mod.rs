@@ -8,6 +8,8 @@ mod edges;
 mod run;
 mod steer;
 
+use std::collections::HashMap;
+
 use rayon::prelude::*;
 
 use self::run::Course;
@@ -16,7 +18,6 @@ use super::runs::{Outset, Runs};
 use crate::automaton::{LocationId, Parts, Role, Timing};
 use crate::expr::{Expr, VarId};
 use crate::sets::magnitude;
-use crate::simulate::{RunState, Simulator};
 use crate::{Automaton, Result};
 
 /// Each measured figure is raised by this factor. Guards are looked at only at rows and switches, and another solver
@@ -33,11 +34,18 @@ pub(super) struct Stretch {
     outset: Outset,
     /// The location and the last row of each visit.
     visits: Vec<(LocationId, usize)>,
+    /// For each state and output, the largest error of the free run over the whole trace, unless that diverged.
+    free_run: Option<Vec<f64>>,
 }
 
 impl Stretch {
-    /// The stretches of all traces. `fitted` are starts that a fit has improved.
-    pub fn all(runs: &Runs, automaton: &Automaton, fitted: &[(Outset, usize)]) -> Vec<Self> {
+    /// The stretches of all traces. `fitted` are starts that a fit has improved, and `free_runs` is by trace.
+    pub fn all(
+        runs: &Runs,
+        automaton: &Automaton,
+        fitted: &[(Outset, usize)],
+        free_runs: &HashMap<usize, Vec<f64>>,
+    ) -> Vec<Self> {
         let (visits, locations) = (&runs.found.visits, &runs.structure.locations);
         let mut goes_on: Vec<bool> = visits.iter().map(|visit| visit.exit.is_some()).collect();
         runs.structure.unexplained.iter().for_each(|visit| goes_on[*visit] = false);
@@ -49,7 +57,11 @@ impl Stretch {
                 let better = fitted
                     .iter()
                     .find(|(other, _)| (other.trace, other.row, other.location) == (own.trace, own.row, own.location));
-                stretches.push(Self { outset: better.map_or(own, |(better, _)| better.clone()), visits: Vec::new() });
+                stretches.push(Self {
+                    outset: better.map_or(own, |(better, _)| better.clone()),
+                    visits: Vec::new(),
+                    free_run: free_runs.get(&visit.trace).cloned(),
+                });
             }
             stretches.last_mut().into_iter().for_each(|last| last.visits.push((locations[index], *visit.rows.end())));
         }
@@ -99,7 +111,7 @@ pub(super) fn measure(automaton: Automaton, data: &Data, stretches: &[Stretch]) 
     let course = Course::new(&automaton, data);
     let follow = |stretch: &Stretch| match automaton.timing {
         Timing::Discrete => course.step_through(stretch),
-        _ => run_free(&course, stretch).unwrap_or_else(|| steer::steer(&course, stretch)),
+        _ => run_free(&automaton, stretch).unwrap_or_else(|| steer::steer(&course, stretch)),
     };
     let needs = stretches.par_iter().map(follow).reduce(|| Needs::none(&automaton), Needs::with);
     if needs.flows.iter().chain(&needs.guards).chain([&needs.signals]).flatten().any(|figure| !figure.is_finite()) {
@@ -114,28 +126,11 @@ pub(super) fn measure(automaton: Automaton, data: &Data, stretches: &[Stretch]) 
     Automaton::new(widened(&automaton, data, &needs, visit))
 }
 
-/// The needs of the model's own run, if that stays near the samples. It usually does, and is the cheapest to find.
-fn run_free(course: &Course, stretch: &Stretch) -> Option<Needs> {
-    /// A run that has strayed is given up within this many rows.
-    const ROWS_AT_ONCE: usize = 4096;
-    let (automaton, trace) = (course.automaton, &course.data.traces[stretch.outset.trace]);
-    let (mut needs, mut simulator) = (Needs::none(automaton), Simulator::new(automaton));
-    let mut state = RunState::new(stretch.outset.location, course.start(stretch));
-    simulator.settle(&mut state, trace, stretch.outset.row).ok()?;
-    let compare = |needs: &mut Needs, row: usize, state: &RunState| {
-        for (distance, accuracy) in needs.signals.iter_mut().zip(&automaton.accuracy) {
-            *distance = distance.max((trace.column(accuracy.signal)[row] - state.values[accuracy.signal.0]).abs());
-        }
-    };
-    compare(&mut needs, stretch.outset.row, &state);
-    for from in (stretch.outset.row..stretch.last_row()).step_by(ROWS_AT_ONCE) {
-        let to = stretch.last_row().min(from + ROWS_AT_ONCE);
-        simulator.advance(&mut state, trace, from, to, |row, state| compare(&mut needs, row, state)).ok()?;
-        if needs.signals.iter().zip(&automaton.accuracy).any(|(distance, own)| *distance > NEAR * own.tolerance) {
-            return None;
-        }
-    }
-    Some(needs)
+/// The needs of the model's own run, if that stays near the samples. It usually does, and is known already.
+fn run_free(automaton: &Automaton, stretch: &Stretch) -> Option<Needs> {
+    let signals = stretch.free_run.clone()?;
+    let is_near = signals.iter().zip(&automaton.accuracy).all(|(distance, own)| *distance <= NEAR * own.tolerance);
+    is_near.then(|| Needs { signals, ..Needs::none(automaton) })
 }
 
 /// Adds to what the runs needed the error that the samples can't rule out. `visit` is the mean length of a visit.
