@@ -71,7 +71,9 @@ def scorer_systems(scorer: Path, chosen: list[tuple[str, str]] | None) -> Iterat
 def call(command: list[str | Path], folder: Path) -> str:
     # Without CC, conda-forge's omc looks for the compiler of the machine that built it.
     environment = {"CC": "cc"} | dict(os.environ)
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=False)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=False
+    )
     if done.returncode:
         raise RuntimeError(done.stderr.strip())
     return done.stdout

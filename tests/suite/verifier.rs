@@ -370,8 +370,13 @@ impl Parser<'_> {
         };
         let (word, rest) = text.split_at(text.char_indices().take_while(continues).count());
         self.rest = rest.trim_start();
-        let functions: [(_, fn(f64) -> f64); 5] =
-            [("sin", f64::sin), ("cos", f64::cos), ("exp", f64::exp), ("ln", f64::ln), ("sqrt", f64::sqrt)];
+        let functions = [
+            ("sin", f64::sin as fn(f64) -> f64),
+            ("cos", f64::cos),
+            ("exp", f64::exp),
+            ("ln", f64::ln),
+            ("sqrt", f64::sqrt),
+        ];
         if is_number && !word.ends_with('.') {
             let number: f64 = word.parse().unwrap();
             Rc::new(move |_| number)

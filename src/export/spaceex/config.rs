@@ -5,7 +5,7 @@ use super::{Problem, refusal};
 use crate::Result;
 use crate::automaton::{Bounds, Guard, LocationId, Role, Timing, Variables};
 use crate::expr::{VarId, number};
-use crate::import::spaceex::{read_box, read_set};
+use crate::import::spaceex::{StateBox, read_box, read_set};
 
 /// With a clock, a period holds this many of the verifier's time steps.
 const STEPS_IN_A_PERIOD: f64 = 10.0;
@@ -17,12 +17,7 @@ fn lookup<'a>(problem: &'a Problem, test: impl Fn(Role) -> bool + 'a) -> impl Fn
 }
 
 /// Reads the bounds that an option gives. Each variable needs both.
-fn bounds(
-    problem: &Problem,
-    option: &str,
-    text: &str,
-    test: impl Fn(Role) -> bool,
-) -> Result<(Option<String>, Vec<(VarId, Bounds)>)> {
+fn bounds(problem: &Problem, option: &str, text: &str, test: impl Fn(Role) -> bool) -> Result<StateBox> {
     let (location, bounds) = read_box(option, text, &lookup(problem, test))?;
     match bounds.iter().find(|(_, Bounds { low, high })| !(low.is_finite() && high.is_finite())) {
         Some((id, _)) => {

@@ -100,12 +100,11 @@ pub(super) fn start<'a>(set: &'a Node, find: &dyn Fn(&str) -> Option<VarId>) -> 
     Ok((location, all))
 }
 
-/// Reads the box of states in an option's value: the location that it names, and the bounds.
-pub(crate) fn read_box(
-    option: &str,
-    text: &str,
-    find: &dyn Fn(&str) -> Option<VarId>,
-) -> Result<(Option<String>, Vec<(VarId, Bounds)>)> {
+/// The name of a location, if one is given, and bounds on variables.
+pub(crate) type StateBox = (Option<String>, Vec<(VarId, Bounds)>);
+
+/// Reads the box of states in an option's value.
+pub(crate) fn read_box(option: &str, text: &str, find: &dyn Fn(&str) -> Option<VarId>) -> Result<StateBox> {
     let read = |set: Node| {
         start(&set, find).map(|(location, bounds)| (location.and_then(Node::name).map(str::to_owned), bounds))
     };

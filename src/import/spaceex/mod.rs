@@ -6,7 +6,7 @@ mod document;
 mod edges;
 mod meaning;
 
-pub(crate) use config::{read_box, read_set};
+pub(crate) use config::{StateBox, read_box, read_set};
 
 use super::draft::{Assignments, Draft};
 use super::syntax::{Node, Parsed};
