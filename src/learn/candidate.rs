@@ -24,6 +24,10 @@ pub(super) const NEAR_NOISE: f64 = 1.25;
 const WORTH_A_MODE: f64 = 0.75;
 /// Each mode brings one guard term with it. Any further term or reset counts as this share of a mode.
 const PART_OF_A_MODE: f64 = 0.25;
+/// A mode keeps coming back if it has this many visits.
+const RETURNS: usize = 2;
+/// Switches without a guard count as this many modes, so that guards that are nearly right come first.
+const UNGUARDED: f64 = 5.0;
 /// Error below this share of the noise's variance is lost in the uncertainty of the noise.
 const NEGLIGIBLE: f64 = 0.03;
 
@@ -69,10 +73,15 @@ impl Candidate {
                     continue;
                 }
                 let candidate = Self::with(problem, found.clone(), structure, timing, horizons, effort)?;
+                let is_enough = candidate.flow_error > NEAR_NOISE && candidate.structure.unexplained.is_empty();
                 let done = candidate.at_noise || (problem.is_exact() && candidate.error <= EXACT_RUN);
                 best = best.filter(|best| !done && best.score() <= candidate.score()).or(Some(candidate));
                 if done {
                     break 'search;
+                }
+                // Flows that miss the plant leave nothing for a keener guard to fit but their own error.
+                if is_enough {
+                    break;
                 }
             }
         }
@@ -136,10 +145,15 @@ impl Candidate {
     /// The logarithm of the error that is not noise, with a price for the size. The least is the best.
     pub fn score(&self) -> f64 {
         let parts = |edge: &Edge| {
-            edge.guard.inequalities().map(|own| own.value.terms().len()).sum::<usize>() + edge.reset.len()
+            let parts = edge.guard.inequalities().map(|own| own.value.terms().len()).sum::<usize>() + edge.reset.len();
+            // A guard or a reset can be made to suit one or two switches, whatever caused them.
+            parts as f64 * (1.0 + 1.0 / edge.switches.unwrap_or(0).max(1) as f64)
         };
-        let (modes, parts) = (self.automaton.modes.len(), self.automaton.edges.iter().map(parts).sum::<usize>());
-        score(self.error, modes as f64 + PART_OF_A_MODE * parts.saturating_sub(modes) as f64)
+        let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
+        let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0);
+        // Flows that leave only noise, and that keep coming back, are real even if no guard says when.
+        let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len();
+        score(self.error, size).min(if is_real { score(1.0, size + UNGUARDED) } else { f64::INFINITY })
     }
 
     /// Runs the automaton free over each trace, and records each signal's root mean square error in it.

@@ -9,6 +9,8 @@ use crate::{Spec, Trace};
 const OUTAGE: f64 = 20.0;
 /// A trace with an outage in every so many rows is a log of events, whose intervals are simply uneven.
 const LEAST_ROWS_A_PART: usize = 20;
+/// Even there, no run can be followed across an interval this many times as long.
+const LONG_OUTAGE: f64 = 1e4;
 
 /// Rows of a trace with no outage among them.
 pub(super) struct Part<'a> {
@@ -20,13 +22,19 @@ pub(super) struct Part<'a> {
 pub(super) fn parts<'a>(spec: &Spec, traces: &'a [Trace]) -> Vec<Part<'a>> {
     let mut parts = Vec::new();
     for (index, trace) in traces.iter().enumerate() {
-        let is_outage = |time: &[f64]| {
-            let beside = (time[1] - time[0]).max(time[3] - time[2]);
-            beside > 0.0 && time[2] - time[1] > OUTAGE * beside
+        let time = trace.time();
+        let interval =
+            |row: usize| time.get(row).zip(time.get(row.wrapping_sub(1))).map_or(0.0, |(end, start)| end - start);
+        let borders = |factor: f64| -> Vec<usize> {
+            let is_outage = |&row: &usize| {
+                let beside = interval(row - 1).max(interval(row + 1));
+                beside > 0.0 && interval(row) > factor * beside
+            };
+            [0].into_iter().chain((1..time.len()).filter(is_outage)).chain([time.len()]).collect()
         };
-        let resumed = trace.time().windows(4).enumerate().filter(|(_, time)| is_outage(time)).map(|(row, _)| row + 2);
-        let borders: Vec<usize> = [0].into_iter().chain(resumed).chain([trace.rows()]).collect();
-        if borders.len() == 2 || (borders.len() - 1) * LEAST_ROWS_A_PART > trace.rows() {
+        let is_log = |borders: &Vec<usize>| borders.len() > 2 && (borders.len() - 1) * LEAST_ROWS_A_PART > time.len();
+        let borders = Some(borders(OUTAGE)).filter(|borders| !is_log(borders)).unwrap_or_else(|| borders(LONG_OUTAGE));
+        if borders.len() == 2 {
             parts.push(Part { trace: index, first_row: 0, rows: Cow::Borrowed(trace) });
         } else {
             parts.extend(borders.windows(2).map(|rows| Part {

@@ -24,6 +24,8 @@ const GROWTH: usize = 4;
 const ENOUGH_VISITS: usize = 6;
 /// Solver error that is far below any noise, and still far below a finite difference's effect.
 const SOLVER_TOLERANCE: f64 = 1e-7;
+/// A ball that rests on the floor takes about this many steps a row. Any flow that the rows show takes fewer.
+const STEPS_A_ROW: usize = 50;
 /// A normal distribution's standard deviation over its mean absolute value.
 const SIGMA_PER_MEAN: f64 = 1.2533;
 /// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
@@ -214,6 +216,7 @@ impl Pieces for Shots<'_> {
             let mut values = Vec::with_capacity(samples);
             if let Some((automaton, _)) = automaton {
                 let mut simulator = Simulator::new(automaton);
+                simulator.limit_steps(STEPS_A_ROW);
                 if !problem.is_exact() {
                     simulator.set_tolerance(SOLVER_TOLERANCE);
                 }

@@ -51,12 +51,14 @@ impl Simulator<'_> {
         let mut cursor = Cursor { trace, row: from, end: from, next_check: state.time() + state.until_check, on_row };
         self.integrator.restart();
         self.apply_pause(state);
+        let mut steps_left = self.steps_a_row.saturating_mul(to + 1 - from.min(to));
         while cursor.row < to {
             cursor.end = self.integrator.follow_inputs(trace, cursor.row, to);
             let mut continued = false;
             while cursor.row < cursor.end {
                 let changed = self.check_guards(state, &mut cursor);
                 continued = self.step(state, &mut cursor, continued && !changed)?;
+                steps_left = steps_left.checked_sub(1).ok_or_else(|| self.diverged(state, Variables::TIME))?;
             }
         }
         Ok(())

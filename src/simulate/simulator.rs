@@ -131,6 +131,8 @@ pub struct Simulator<'a> {
     /// For each edge, the variables that stand still in a pause that it begins.
     pub(super) resting: Vec<Option<Vec<VarId>>>,
     pub(super) follows_edges: bool,
+    /// The steps that a run may take for each row, on average.
+    pub(super) steps_a_row: usize,
     inputs: Vec<VarId>,
     /// Each past sample with the sample after it, oldest first.
     shifts: Vec<(VarId, VarId)>,
@@ -151,6 +153,7 @@ impl<'a> Simulator<'a> {
             integrator: Integrator::new(automaton),
             resting: vec![None; automaton.edges.len()],
             follows_edges: true,
+            steps_a_row: usize::MAX,
             inputs: variables.inputs(),
             shifts: (0..variables.count()).rev().map(VarId).filter_map(shift).collect(),
             computed: variables.with_role(|role| matches!(role, Role::State | Role::Output | Role::Derivative { .. })),
@@ -162,6 +165,12 @@ impl<'a> Simulator<'a> {
     /// Sets the error allowed in one step, over a state's range. The default is 1e-9.
     pub fn set_tolerance(&mut self, tolerance: f64) {
         self.integrator.tolerance = tolerance;
+    }
+
+    /// Makes a run count as diverged once it takes more than this many steps a row. A fit tries constants that make
+    /// a model stiff or chatter, and has no time for those.
+    pub(crate) fn limit_steps(&mut self, steps_a_row: usize) {
+        self.steps_a_row = steps_a_row;
     }
 
     /// With `false`, runs stay in their location whatever the guards say.
@@ -247,11 +256,15 @@ impl<'a> Simulator<'a> {
     #[inline]
     pub(super) fn require_finite(&self, state: &RunState) -> Result<()> {
         let Some(&id) = self.computed.iter().find(|id| !state.values[id.0].is_finite()) else { return Ok(()) };
-        Err(Error::Diverged {
+        Err(self.diverged(state, id))
+    }
+
+    pub(super) fn diverged(&self, state: &RunState, id: VarId) -> Error {
+        Error::Diverged {
             time: state.time(),
             mode: self.automaton.mode(state.location).name.clone(),
             variable: self.automaton.variables[id].name.clone(),
-        })
+        }
     }
 
     /// Checks the guards and takes the chain of edges that follows. Returns whether there was one.

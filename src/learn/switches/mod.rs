@@ -440,6 +440,7 @@ impl Segmentation {
             return vec![timing];
         }
         let switches = self.visits.iter().filter_map(|visit| Some((visit.trace, visit.exit.as_ref()?)));
+        let all = switches.clone().count();
         let free: Vec<_> = switches.filter(|(trace, switch)| !follows_step(problem, *trace, switch)).collect();
         let phase = |(trace, switch): &(usize, &Switch)| {
             let offset = switch.time - problem.data.traces[*trace].time()[switch.anchors[0].row];
@@ -447,7 +448,7 @@ impl Segmentation {
         };
         let phases: Vec<f64> = free.iter().filter_map(phase).collect();
         let needed = if phases.len() >= ENOUGH { ON_ROWS } else { SURELY_ON_ROWS };
-        match (free.is_empty() || !problem.data.is_even(), 3 * phases.len() >= free.len()) {
+        match (all == 0 || !problem.data.is_even(), 3 * phases.len() >= all) {
             (false, false) => vec![Timing::Continuous, Timing::Sampled],
             (false, true) if mean(phases) >= needed => vec![Timing::Sampled],
             _ => vec![Timing::Continuous],
