@@ -14,6 +14,7 @@ mod modelica;
 #[cfg(feature = "tool-tests")]
 mod modelica_tools;
 mod plants;
+mod random;
 mod reading;
 mod recording;
 #[cfg(feature = "tool-tests")]

@@ -4,7 +4,7 @@ use modeforge::automaton::Timing;
 
 use crate::plants;
 use crate::recording::{Recording, learn};
-use crate::systems::{Model, affine};
+use crate::systems::{Model, affine, num, var};
 
 #[track_caller]
 fn assert_advises(spec: &str, training: &[Recording], words: &str) {
@@ -20,6 +20,15 @@ fn a_good_model_gets_no_advice() {
         assert!(findings.advice.is_empty() && findings.weak_edges.is_empty());
         assert!(findings.free_run[0].2 < 1e-5 + 1.5 * noise);
     }
+}
+
+#[test]
+fn too_few_terms() {
+    let mut model = Model::new("van_der_pol", Timing::Continuous, 0.05);
+    let x = model.state("x", 0.0);
+    let v = model.derivative(x, 0.0);
+    model.location("only", [(v, (num(1.0) - var(x).pow(2.0)) * var(v) - var(x))]);
+    assert_advises("state x\nflow x'' in matrix", &[model.record(&[0.5, 0.0], 400)], "more terms");
 }
 
 #[test]

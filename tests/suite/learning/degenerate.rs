@@ -35,7 +35,12 @@ fn a_constant_signal_stays_constant() {
 
 #[test]
 fn one_row_is_too_few() {
-    SPECS.iter().for_each(|spec| assert_refused(spec, &[Recording::of([1.0])], "too short"));
+    SPECS.iter().for_each(|spec| assert_refused(spec, &[Recording::of([1.0])], "too few rows"));
+}
+
+#[test]
+fn two_rows_are_too_few() {
+    SPECS.iter().for_each(|spec| assert_refused(spec, &[Recording::of([1.0, 2.0])], "too few rows"));
 }
 
 #[test]
@@ -51,6 +56,12 @@ fn a_state_with_no_samples_is_refused() {
 }
 
 #[test]
+fn time_that_stands_still_is_refused() {
+    let frozen = Recording { time: vec![5.0; 50], ..Recording::of((0..50).map(f64::from)) };
+    assert_refused(FIRST_ORDER, &[frozen], "time");
+}
+
+#[test]
 fn a_term_with_a_pole_in_the_traces_is_left_out() {
     let ramp = [Recording::of((-50..50).map(|row| 0.25 * f64::from(row)))];
     for terms in ["1, 1/x", "1, log(x)"] {
@@ -59,7 +70,24 @@ fn a_term_with_a_pole_in_the_traces_is_left_out() {
 }
 
 #[test]
+fn a_guard_term_with_a_pole_in_the_traces_does_no_harm() {
+    let plant = plants::heater();
+    let spec = format!("{}guard in linear {{ x, 1/(x - 15.2), log(x - 20) }}", plant.spec);
+    assert_matches(&learn(&spec, &plant.training), &plant, EXACT);
+}
+
+#[test]
 fn a_tolerance_of_zero_is_refused() {
     let plant = plants::heater();
     assert_refused(&format!("{}tolerance 0", plant.spec), &plant.training, "tolerance");
+}
+
+#[test]
+fn a_tolerance_far_below_the_noise_is_named() {
+    let plant = plants::heater();
+    let said = match try_learn(&format!("{}tolerance 1e-9", plant.spec), &plant.noisy(0.01, 2)) {
+        Ok(learned) => format!("{}\n{}", learned.automaton, learned.findings),
+        Err(error) => error.to_string(),
+    };
+    assert!(said.contains("tolerance"), "{said}");
 }

@@ -2,7 +2,7 @@
 
 use super::{EXACT, assert_matches};
 use crate::plants::{self, Plant};
-use crate::recording::{Recording, learn};
+use crate::recording::{Recording, even, learn};
 
 /// The mean error of a free run, as a share of the range, with noise of about 1%.
 const ROUGH: f64 = 0.03;
@@ -80,4 +80,24 @@ fn a_state_may_be_logged_at_half_the_rate() {
         recording.measured[1].1.iter_mut().skip(1).step_by(2).for_each(|sample| *sample = f64::NAN);
     }
     assert_matches(&learn(plant.spec, &plant.training), &plant, 1e-3);
+}
+
+#[test]
+fn a_loggers_marks_for_no_value_make_no_mode_or_edge() {
+    let plant = plants::heater();
+    let (mut training, marked) = (plant.noisy(0.005, 4), [0, 100, 101, 102, 300, 301, 499]);
+    marked.iter().for_each(|row| training[0].measured[0].1[*row] = -999.0);
+    let learned = learn(plant.spec, &training);
+    assert_matches(&learned, &plant, ROUGH);
+    assert_eq!(learned.findings.glitches, marked.len());
+}
+
+#[test]
+fn a_long_pause_of_the_logger_makes_no_edge() {
+    let mut plant = plants::heater();
+    let time = even(5400, 0.1);
+    plant.training = vec![plant.model.record_at(&[15.2], [&time[..400], &time[5000..]].concat()).unwrap()];
+    for noise in [0.0, 0.005] {
+        assert_matches(&learn(plant.spec, &plant.noisy(noise, 5)), &plant, EXACT + 3.0 * noise);
+    }
 }

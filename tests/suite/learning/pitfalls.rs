@@ -118,10 +118,39 @@ fn identical_columns() {
 }
 
 #[test]
+fn repeated_times_at_events() {
+    // As a Modelica tool writes the sawtooth: a row before and a row after each jump, both at its instant.
+    let mut plant = sawtooth();
+    let goal = 2.3 / 0.9;
+    for recording in &mut plant.training {
+        let samples = &mut recording.measured[0].1;
+        for row in (1..samples.len()).rev() {
+            if samples[row] < samples[row - 1] {
+                let instant = recording.time[row - 1] + ((goal - samples[row - 1]) / (goal - 1.87)).ln() / 0.9;
+                recording.time.splice(row..row, [instant; 2]);
+                samples.splice(row..row, [1.87, 0.23]);
+            }
+        }
+    }
+    assert_eq!(recover(&plant).automaton.timing, Timing::Continuous);
+}
+
+#[test]
 fn files_with_six_digits() {
     for plant in [plants::heater(), plants::ball(), plants::servo(), plants::tanks()] {
         let printed = |recording: &Recording| recording.clone().distorted(|sample, _| rounded(sample, 6));
         let training: Vec<Recording> = plant.training.iter().map(printed).collect();
         [plant.spec, ""].iter().for_each(|spec| assert_matches(&learn(spec, &training), &plant, 1e-3));
+    }
+}
+
+#[test]
+fn the_stated_error_is_that_of_a_simulation() {
+    let step = Recording::of((-300..500).map(|row| 1.0 - (-0.02 * f64::from(row.max(0))).exp()));
+    for seed in 0..3 {
+        let noisy = [step.clone().noisy(0.01, &mut seeded(seed))];
+        let learned = learn("state x\nflow x' in matrix", &noisy);
+        let (stated, found) = (learned.findings.free_run[0].2, noisy[0].error(&learned.automaton));
+        assert!(stated < 0.02 && found < 0.02, "{stated} is stated, and {found} found");
     }
 }

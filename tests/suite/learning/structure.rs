@@ -1,14 +1,14 @@
 //! The true automaton, from exact rows.
 
 use modeforge::automaton::Comparison::{AtLeast, AtMost};
-use modeforge::automaton::{Timing, Variables};
+use modeforge::automaton::{Inequality, Timing, Variables};
 use modeforge::simulate::simulate;
 use rand::Rng;
 
 use super::{flows, inequalities, recover, shape, short};
 use crate::plants::{self, Plant};
 use crate::recording::{Recording, even, learn, seeded};
-use crate::systems::{self, Model, WARMUP, affine, is, num};
+use crate::systems::{self, Model, WARMUP, affine, is, num, var};
 
 #[test]
 fn flows_and_guards_are_those_that_a_person_would_write() {
@@ -17,6 +17,12 @@ fn flows_and_guards_are_those_that_a_person_would_write() {
     assert_eq!(inequalities(&automaton), ["a <= 1.21", "a >= 3.43", "b <= 0.77"]);
     assert!(automaton.edges.iter().all(|edge| edge.reset.is_empty()));
     assert_eq!(automaton.timing, Timing::Continuous);
+}
+
+#[test]
+fn unsupported_terms_are_absent() {
+    let plant = Plant { spec: "state x\nflow x' in linear { poly(x; 3), sin(x), time }", ..plants::heater() };
+    assert_eq!(flows(&recover(&plant).automaton), ["2.71 - 0.193*x", "8.13 - 0.317*x"]);
 }
 
 #[test]
@@ -44,6 +50,24 @@ fn rows_may_be_uneven() {
     let mut time = || even(600, 0.02).iter().map(|time| time + random.random_range(0.0..0.018)).collect();
     plant.training = [[-1.9, 0.0], [0.1, -1.3]].map(|start| plant.model.record_at(&start, time()).unwrap()).into();
     recover(&plant);
+}
+
+#[test]
+fn orders_are_found_with_no_spec() {
+    for (plant, order) in [(plants::heater(), 1), (plants::tanks(), 2), (plants::ball(), 2), (plants::servo(), 2)] {
+        let learned = recover(&Plant { spec: "", ..plant });
+        assert_eq!(learned.automaton.variables.memory().len(), order);
+        assert!(learned.findings.to_string().contains("in matrix"));
+    }
+}
+
+#[test]
+fn each_state_gets_its_own_order() {
+    let system = systems::fourth_order();
+    let model = Model::from(system.automaton.into_parts());
+    let starts = [[0.31, 2.0, 0.5, -1.0, 3.0], [1.13, -1.0, 2.0, 0.0, 1.0], [0.72, 0.4, -1.0, 1.0, 0.0]];
+    let automaton = recover(&Plant::new(model, "", &starts, 1000)).automaton;
+    assert!(automaton.variables.find("x'''").is_some() && automaton.variables.find("ramp'").is_none());
 }
 
 #[test]
@@ -86,6 +110,18 @@ fn a_guard_may_read_the_terms_of_the_spec() {
     let found =
         inequalities(&recover(&Plant::new(model, spec, &[[2.5, 0.0], [-3.1, 1.0], [2.8, -0.5]], 2500)).automaton);
     assert_eq!(found, ["x^2 <= 0.64", "x^2 >= 1.44"]);
+}
+
+#[test]
+fn a_guard_may_compare_a_state_with_an_input() {
+    let mut model = Model::new("room", Timing::Continuous, 0.5);
+    let temp = model.state("temp", 0.0);
+    let wish = model.input("wish", true, |t| [21.0, 18.5, 22.3][(t / 100.0) as usize % 3]);
+    let on = model.location("on", [(temp, affine(0.44, [(-0.0113, temp)]))]);
+    let off = model.location("off", [(temp, affine(0.07, [(-0.0113, temp)]))]);
+    model.edge(on, off, [vec![Inequality::new(var(temp) - var(wish), AtLeast, 0.83)]], []);
+    model.edge(off, on, [vec![Inequality::new(var(temp) - var(wish), AtMost, -0.61)]], []);
+    recover(&Plant::new(model, "state temp\ninput wish held\nflow temp' in matrix", &[[17.0], [20.3], [18.8]], 600));
 }
 
 #[test]
