@@ -72,8 +72,7 @@ pub(super) fn exact(data: &Data, precision: f64, progress: Progress) -> Result<O
         return Ok(None);
     }
     progress("finding flows");
-    let labelling = modes::cover(&problem);
-    let labelling = if modes::is_hopeless(&labelling) { labelling } else { modes::improve(labelling) };
+    let labelling = modes::improve(modes::cover(&problem));
     dbgl!(
         "precision {precision} modes {} unexplained {} sharp {}",
         labelling.count(),
@@ -165,7 +164,7 @@ impl<'a> Search<'a> {
             labelling.members(None).len(),
             problem.probes.iter().flat_map(|p| &p.levels).map(|l| l.sigma).collect::<Vec<_>>()
         );
-        let stated = data.variables().predicted().iter().all(|&id| data.tolerance(id).is_some());
+        let stated = data.has_tolerances();
         if !stated && labelling.count() > MOST_TRIED.max(*allowed.start()) {
             return Ok(false);
         }

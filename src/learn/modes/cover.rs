@@ -12,8 +12,8 @@ use crate::learn::numeric::{mean, spread};
 
 /// The loop ends at this many modes. Data that needs more lies outside Φ.
 const MOST_MODES: usize = 100;
-/// With noise, many modes are only a patchwork over a poor Φ, which the later search undoes.
-const MOST_NOISY_MODES: usize = 40;
+/// With noise, this many modes more than the spec asks for are a patchwork over a poor Φ.
+const MOST_NOISY_MODES: usize = 14;
 /// The loop ends after this many seeds in a row that give no mode.
 const MOST_FAILURES: usize = 12;
 /// The default first window has this many probes more than there are terms, so that it can fail.
@@ -29,9 +29,9 @@ const LEAST_BRIEF_SHARE: f64 = 0.05;
 pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
     let mut labelling = Labelling::empty(problem);
     let mut tried = vec![false; problem.grid.samples()];
-    let most = if problem.is_exact() { MOST_MODES } else { MOST_NOISY_MODES };
+
     let mut failures = 0;
-    while failures < MOST_FAILURES && labelling.count() < most && !is_hopeless(&labelling) {
+    while failures < MOST_FAILURES && labelling.count() < MOST_MODES && !is_hopeless(&labelling) {
         let Some(flow) = seed(&labelling, &mut tried, failures) else { break };
         let grown = flow.map(|flow| without_transitions(labelling.edited(&[], vec![flow]).settled()));
         match grown.filter(|grown| grown.total + problem.limit() < labelling.total && lasts(grown)) {
@@ -42,7 +42,7 @@ pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
     labelling
 }
 
-/// Whether exact flows have become a patchwork, so that looking for more is a waste.
+/// Whether the flows have become a patchwork, so that looking for more is a waste.
 pub(in crate::learn) fn is_hopeless(labelling: &Labelling) -> bool {
     /// Flows that one segment does not pin down look like a patchwork too, until they are merged. With few terms that
     /// happens soon, so the patchwork may grow by one flow for this many terms.
@@ -50,7 +50,12 @@ pub(in crate::learn) fn is_hopeless(labelling: &Labelling) -> bool {
     const LEAST_PATCHES: usize = 10;
     let problem = labelling.problem;
     let patches = LEAST_PATCHES + problem.most_terms() / TERMS_A_PATCH;
-    problem.is_exact() && labelling.count() >= patches && (labelling.hugs_tolerance() || labelling.is_fragmented())
+    match problem.is_exact() {
+        true => labelling.count() >= patches && (labelling.hugs_tolerance() || labelling.is_fragmented()),
+        false => {
+            labelling.count() >= MOST_NOISY_MODES + problem.data.spec.modes.start() && !problem.data.has_tolerances()
+        }
+    }
 }
 
 /// l_init, in probes.
@@ -64,9 +69,9 @@ fn seed(labelling: &Labelling, tried: &mut [bool], failures: usize) -> Option<Op
     let problem = labelling.problem;
     let (length, inset) = (first_window(problem), problem.inset());
     let mut open: Vec<Range<usize>> = Vec::new();
-    for run in labelling.runs().into_iter().filter(|run| run.mode.is_none()) {
+    for run in labelling.runs().iter().filter(|run| run.mode.is_none()) {
         let mut start = run.probes.start;
-        for part in tried[run.probes].chunk_by(|a, b| a == b) {
+        for part in tried[run.probes.clone()].chunk_by(|a, b| a == b) {
             open.extend((!part[0]).then_some(start..start + part.len()));
             start += part.len();
         }

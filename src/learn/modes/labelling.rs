@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Flow, Problem};
+use crate::learn::numeric::spread;
 
 /// Relabelling and refitting settle in a few rounds, or else creep.
 const MOST_ROUNDS: usize = 12;
@@ -32,6 +33,7 @@ pub(in crate::learn) struct Labelling<'a> {
     pub problem: &'a Problem<'a>,
     modes: Vec<Mode>,
     labels: Vec<u8>,
+    runs: Vec<Run>,
     /// The price of a change of label.
     switch_price: f64,
     /// Costs are divided by this. It is 1 unless ε is left free, to suit a given number of modes.
@@ -56,6 +58,7 @@ impl<'a> Labelling<'a> {
             problem,
             modes: Vec::new(),
             labels: Vec::new(),
+            runs: Vec::new(),
             switch_price,
             looseness: 1.0,
             free: false,
@@ -100,7 +103,12 @@ impl<'a> Labelling<'a> {
 
     /// The live probes with this label.
     pub fn members(&self, mode: Option<usize>) -> Vec<usize> {
-        (0..self.labels.len()).filter(|&probe| self.label(probe) == mode && self.problem.live[probe]).collect()
+        self.runs
+            .iter()
+            .filter(|run| run.mode == mode)
+            .flat_map(|run| run.probes.clone())
+            .filter(|&probe| self.problem.live[probe])
+            .collect()
     }
 
     /// The live probes of a mode, without the ends of its runs.
@@ -108,14 +116,18 @@ impl<'a> Labelling<'a> {
     /// A probe there may hold a little of a switch, and lie so far from the rest that a spare term fits it.
     pub fn core(&self, mode: usize) -> Vec<usize> {
         let mut core = Vec::new();
-        for run in self.runs().into_iter().filter(|run| run.mode == Some(mode)) {
+        for run in self.runs.iter().filter(|run| run.mode == Some(mode)) {
             let inset = self.problem.inset().min((run.probes.len() - 1) / 3);
             core.extend((run.probes.start + inset..run.probes.end - inset).filter(|&probe| self.problem.live[probe]));
         }
         core
     }
 
-    pub fn runs(&self) -> Vec<Run> {
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    fn find_runs(&self) -> Vec<Run> {
         let mut runs = Vec::new();
         for (trace, probes) in self.problem.grid.traces.iter().enumerate() {
             let mut start = probes.start;
@@ -134,16 +146,16 @@ impl<'a> Labelling<'a> {
         /// The probes at each end of a run that are not counted, for each order of the equations.
         const EDGE_DEPTHS: usize = 2;
         // Beside a switch, interpolation is one-sided and errs more.
-        let inner = |run: Run| {
+        let inner = |run: &Run| {
             let inset = (EDGE_DEPTHS * self.problem.inset()).min(run.probes.len() / 4);
-            (run.probes.start + inset..run.probes.end - inset).map(move |probe| (run.mode, probe))
+            (run.probes.start + inset..run.probes.end - inset).zip(std::iter::repeat(run.mode))
         };
         let costs = self
-            .runs()
-            .into_iter()
+            .runs
+            .iter()
             .filter(|run| run.mode.is_some())
             .flat_map(inner)
-            .map(|(mode, probe)| self.cost(mode, probe));
+            .map(|(probe, mode)| self.cost(mode, probe));
         let (near, all) =
             costs.fold((0, 0), |(near, all), cost| (near + u32::from(cost > self.problem.targets()), all + 1));
         f64::from(near) > NEAR_SHARE * f64::from(all)
@@ -222,9 +234,11 @@ impl<'a> Labelling<'a> {
         }
         let paths: Vec<_> = self.problem.grid.traces.par_iter().map(|trace| self.best_path(trace.clone())).collect();
         let cost: f64 = paths.iter().map(|(_, cost)| cost).sum();
-        self.labels = paths.into_iter().flat_map(|(labels, _)| labels).collect();
+        self.labels = paths.into_iter().map(|(labels, _)| labels).collect::<Vec<_>>().concat();
+        self.runs = self.find_runs();
         let probes = self.labels.len() as f64;
-        let entries = self.labels.windows(2).filter(|pair| pair[0] != pair[1] && pair[1] != UNEXPLAINED).count();
+        let entries =
+            self.runs.windows(2).filter(|pair| pair[0].trace == pair[1].trace && pair[1].mode.is_some()).count();
         let flows: f64 = self.modes.iter().map(|mode| self.price(&mode.flow)).sum();
         // The labels cost their entropy as a Markov chain, and the next labelling pays for changes at that rate.
         let rate = ((entries as f64 + 1.0) / (probes + 2.0)).min(0.5);
@@ -238,9 +252,11 @@ impl<'a> Labelling<'a> {
     fn loosen(&mut self) {
         /// The fixed point is near after this many rounds, even from a start that is many powers of ten too low.
         const ROUNDS: usize = 20;
+        /// Enough probes for a mean to a few percent.
+        const PLACES: usize = 3000;
         let best = |probe: usize| self.modes.iter().map(|mode| mode.costs[probe]).fold(f32::MAX, f32::min);
         let best: Vec<f64> =
-            (0..self.labels.len()).filter(|&i| self.problem.live[i]).map(|i| f64::from(best(i))).collect();
+            spread(self.labels.len(), PLACES).filter(|&i| self.problem.live[i]).map(|i| f64::from(best(i))).collect();
         let clipped = |limit: f64| best.iter().map(|cost| cost.min(limit)).sum::<f64>() / best.len().max(1) as f64;
         let mut looseness = f64::from(f32::MAX).sqrt();
         for _ in 0..ROUNDS {

@@ -6,7 +6,7 @@ mod problem;
 mod reform;
 mod resize;
 
-pub(super) use cover::{cover, is_hopeless};
+pub(super) use cover::cover;
 pub(super) use labelling::{Labelling, Run};
 pub(super) use problem::{Flow, Group, Problem, groups};
 pub(super) use resize::{Sizes, improve};

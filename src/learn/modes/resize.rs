@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::cover::{first_window, lasts};
+use super::cover::{first_window, is_hopeless, lasts};
 use super::reform::reformed;
 use super::{Flow, Labelling};
-use crate::learn::numeric::{least_by, median, spread};
+use crate::learn::numeric::{least_by, mean, median, spread};
 
-/// Probes of each mode that a trial merge is fitted on.
+/// Probes of each mode that a trial merge is fitted on, and that dropping it is judged on.
 const MERGE_SAMPLE: usize = 300;
 /// Of the ways to split, this many are followed to their end after a first look.
 const FINALISTS: usize = 2;
@@ -62,7 +62,9 @@ fn fewer<'a>(labelling: &Labelling<'a>) -> Option<Labelling<'a>> {
             others().map(|other| labelling.cost(other, probe)).fold(f64::MAX, f64::min)
                 - labelling.cost(Some(mode), probe)
         };
-        labelling.members(Some(mode)).into_iter().map(extra).sum::<f64>() - labelling.price(labelling.flows()[mode])
+        let members = labelling.members(Some(mode));
+        mean(spread(members.len(), MERGE_SAMPLE).map(|i| extra(members[i]))) * members.len() as f64
+            - labelling.price(labelling.flows()[mode])
     };
     let mode = least_by((0..labelling.count()).filter(|_| labelling.count() > 1), loss)?;
     Some(labelling.edited(&[mode], Vec::new()).settled())
@@ -136,6 +138,9 @@ fn windows(labelling: &Labelling) -> Vec<Flow> {
 pub(in crate::learn) fn improve(mut labelling: Labelling) -> Labelling {
     /// Each round changes the number of modes by one or more, and the loop leaves fewer too many than this.
     const MOST_ROUNDS: usize = 60;
+    if is_hopeless(&labelling) {
+        return labelling;
+    }
     for _ in 0..MOST_ROUNDS {
         labelling = merged(labelling, false);
         let better = |trial: &Labelling| trial.total < labelling.total;
@@ -173,7 +178,8 @@ impl<'a> Sizes<'a> {
         if count == 1 {
             let flow = problem.identify(&(0..problem.grid.samples()).collect::<Vec<_>>(), &self.tight.flows());
             self.offer(Labelling::empty(problem).freed().edited(&[], vec![flow]).settled());
-            std::iter::successors(Some(self.tight.freed()), fewer).for_each(|trial| self.offer(trial));
+            std::iter::successors((!is_hopeless(&self.tight)).then(|| self.tight.freed()), fewer)
+                .for_each(|trial| self.offer(trial));
         } else if let Some(trial) = self.best.get(&(count - 1)).and_then(more) {
             self.offer(trial);
         }

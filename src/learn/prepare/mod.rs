@@ -112,6 +112,11 @@ impl Data {
         self.spec.tolerance.iter().find(|(id, _)| *id == signal).map(|(_, tolerance)| *tolerance)
     }
 
+    /// Whether the spec gives ε for every state and output.
+    pub fn has_tolerances(&self) -> bool {
+        self.variables().predicted().into_iter().all(|id| self.tolerance(id).is_some())
+    }
+
     /// Whether nearly all rows are one period apart.
     pub fn is_even(&self) -> bool {
         /// The simulator moves a sampled check onto a row that is this near.
