@@ -127,14 +127,14 @@ def loop(bench: Bench) -> None:
     """The paper's loop. Target: 200 times as fast as HyDRA."""
     path = bench.root / "pieces.csv"
     traces.write_piecewise_linear(path, LOOP_ROWS)
-    spec = (
-        f"time every 1\ninput x\noutput y\nflow y in linear {{ 1, x }}\ntolerance {LOOP_TOLERANCE}\nwindow 10 step 5\n"
-    )
-    own = bench.learn(f"learn, {LOOP_ROWS} rows", spec, [path])
+    spec = "time every 1\ninput x\noutput y\nflow y in linear { 1, x }\n"
+    specs = {"HyDRA's settings": f"{spec}tolerance {LOOP_TOLERANCE}\nwindow 10 step 5\n", "no settings": spec}
+    costs = {name: bench.learn(f"learn, {LOOP_ROWS} rows, {name}", text, [path]) for name, text in specs.items()}
     if bench.args.python:
         peer, flows = bench.peer("hydra", path, LOOP_TOLERANCE)
         say("HyDRA", f"{peer}: {flows} modes")
-        say("HyDRA over learn", peer.over(own))
+        for name, own in costs.items():
+            say(f"HyDRA over learn with {name}", peer.over(own))
 
 
 def long(bench: Bench) -> None:
