@@ -64,7 +64,11 @@ impl Automaton {
             return self.variables.print(&with_shown_numbers(&equation.value));
         }
         let terms = equation.value.terms().into_iter().zip(&equation.standard_errors);
-        let terms = terms.map(|((c, term), &error)| (shown(c, Some(error)), with_shown_numbers(&term)));
+        // The errors of a constant and of a variable far from 0 nearly cancel, and rounding errors would not.
+        let ranges =
+            equation.value.variables().into_iter().filter_map(|id| self.seen(id)).filter(|seen| seen.low < seen.high);
+        let share = ranges.map(|seen| (seen.high - seen.low) / seen.high.abs().max(seen.low.abs())).fold(1.0, f64::min);
+        let terms = terms.map(|((c, term), &error)| (shown(c, Some(share * error)), with_shown_numbers(&term)));
         self.variables.print(&Expr::weighted_sum(terms))
     }
 

@@ -116,6 +116,14 @@ fn check<'a>(spec: &Spec, traces: &'a [Trace]) -> Result<()> {
                 trace.error(format!("`{name}` is past {LARGEST:e} in row {row}; blank that cell, or change the unit"))
             );
         }
+        let largest = traces.iter().flat_map(|trace| trace.column(id)).fold(0.0, |largest, x| x.abs().max(largest));
+        if 0.0 < largest && largest < 1.0 / LARGEST {
+            return Err(traces[0].error(format!(
+                "`{}` is nowhere above {:e}; change the unit",
+                variable.name,
+                1.0 / LARGEST
+            )));
+        }
     }
     let lead_in = spec.variables.memory().into_iter().map(|id| spec.variables.signal(id).1 + 1).max().unwrap_or(0);
     let usable = |trace: &Trace| trace.rows().saturating_sub(lead_in);

@@ -3,6 +3,8 @@
 //! The traces are cut into pieces, each with a start of its own (multiple shooting). The pieces are short at first,
 //! so that switches stay aligned, and then ever longer, so that the model holds when it runs free.
 
+use std::collections::BTreeSet;
+
 use nalgebra::DMatrix;
 
 use super::candidate::{Candidate, NEAR_NOISE, mode};
@@ -22,6 +24,8 @@ const GROWTH: usize = 4;
 
 /// Runs across this many visits show a cycle's timing. Much longer ones graze guards, and respond to nudges erratically.
 const ENOUGH_VISITS: usize = 6;
+/// However few rows are fitted, they show this many visits of each location.
+const SEEN_VISITS: usize = 4;
 /// Solver error that is far below any noise, and still far below a finite difference's effect.
 const SOLVER_TOLERANCE: f64 = 1e-7;
 /// A ball that rests on the floor takes about this many steps a row. Any flow that the rows show takes fewer.
@@ -303,8 +307,14 @@ impl<'a> Shots<'a> {
         }
         let rows: usize = pieces.iter().map(|(outset, last)| last - outset.row + 1).sum();
 
-        let kept = spread(pieces.len(), (pieces.len() * most).div_ceil(rows));
-        Self { tunable, runs, pieces: kept.map(|i| pieces[i].clone()).collect() }
+        let mut kept: BTreeSet<usize> = spread(pieces.len(), (pieces.len() * most).div_ceil(rows)).collect();
+        // A location that no piece shows would lose its terms, so each is seen at a few of its visits.
+        for location in (0..runs.structure.modes.len()).filter(|_| rows > most) {
+            let own: Vec<_> = visits.iter().zip(&runs.structure.locations).filter(|(_, own)| own.0 == location).collect();
+            let piece = |i: usize| pieces.partition_point(|(outset, _)| (outset.trace, outset.row) <= (own[i].0.trace, *own[i].0.rows.start()));
+            kept.extend(spread(own.len(), (most / horizon).clamp(1, SEEN_VISITS)).map(|i| piece(i).saturating_sub(1)));
+        }
+        Self { tunable, runs, pieces: kept.into_iter().map(|i| pieces[i].clone()).collect() }
     }
 
     /// Takes each piece's start from the run of the shorter pieces that passes through it.

@@ -33,7 +33,7 @@ pub(super) struct Relay {
     term: Expr,
     low: f64,
     high: f64,
-    /// The share of the mode's squared residual that the split removes.
+    /// The squared residual that the split removes.
     pub gain: f64,
 }
 
@@ -183,8 +183,8 @@ impl Trial {
             })
         };
         let (low, high) = least_by(near(low).flat_map(|low| near(high).map(move |high| (low, high))), loss)?;
-        let whole: f64 = self.groups.iter().map(|group| group.residuals.norm_squared()).sum();
-        Some(Relay { mode, term: term.clone(), low, high, gain: -loss(&(low, high)) / whole })
+        let unjudged = self.samples.len() as f64 / self.judged.len() as f64;
+        Some(Relay { mode, term: term.clone(), low, high, gain: -loss(&(low, high)) * unjudged })
             .filter(|relay| relay.gain > 0.0)
     }
 }

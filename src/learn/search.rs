@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 
 use super::Size;
 use super::candidate::{Candidate, NEAR_NOISE, score};
-use super::modes::{self, Labelling, Problem};
+use super::modes::{self, Flow, Labelling, Problem};
 use super::numeric::least_by;
 use super::polish::{Effort, horizons};
 use super::prepare::{Data, Grid, natural_stride};
@@ -72,7 +72,7 @@ pub(super) fn exact(data: &Data, precision: f64, progress: Progress) -> Result<O
         return Ok(None);
     }
     progress("finding flows");
-    let labelling = modes::improve(modes::cover(&problem));
+    let labelling = modes::improve(modes::cover(&problem, &[]));
     dbgl!(
         "precision {precision} modes {} unexplained {} sharp {}",
         labelling.count(),
@@ -113,10 +113,15 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     let mut tight = Vec::new();
     for ((stride, grid), problem) in grids.iter().zip(&problems) {
         progress("finding flows");
-        let problem = problem.get_or_init(|| {
-            Problem::new(data, grid.get_or_init(|| Grid::new(data, *stride)), &groups, None).calibrated()
-        });
-        tight.push(modes::improve(modes::cover(problem)));
+        let grid = grid.get_or_init(|| Grid::new(data, *stride));
+        let plain = Problem::new(data, grid, &groups, None);
+        let problem = match plain.calibrated() {
+            // Short windows also miss the noise if most of them hold a switch, so the noise alone gets its chance.
+            Some(_) if search.try_at_noise(&plain)? => return search.choose(),
+            Some(calibrated) => problem.get_or_init(|| calibrated),
+            None => problem.get_or_init(|| plain),
+        };
+        tight.push(modes::improve(modes::cover(problem, search.known_flows())));
         if search.try_tight(&tight[tight.len() - 1])? {
             return search.finish(&tight);
         }
@@ -153,6 +158,28 @@ impl<'a> Search<'a> {
         Self { data, horizons: horizons(longest, stride), progress, candidates: Vec::new() }
     }
 
+    /// Tries the flows that explain the probes within the noise. Only a model that leaves nothing else is kept.
+    fn try_at_noise(&mut self, problem: &Problem) -> Result<bool> {
+        let labelling = modes::cover(problem, self.known_flows());
+        let found = (labelling.count() <= MOST_TRIED).then(|| Segmentation::new(&modes::improve(labelling)));
+        if let Some(found) = found.filter(|found| found.error(problem) < NEAR_NOISE) {
+            let before = self.candidates.len();
+            self.add(problem, &found, Effort::BRIEF)?;
+            self.candidates.truncate(if self.has_reached_noise() { usize::MAX } else { before });
+        }
+        Ok(self.has_reached_noise())
+    }
+
+    /// Flows that leave only noise where they hold. A coarse grid tells slow flows apart, and a fine one then adds
+    /// the brief ones between them.
+    fn known_flows(&self) -> &[Flow] {
+        self.candidates.iter().find(|candidate| candidate.flows_at_noise).map_or(&[], |candidate| &candidate.found.flows)
+    }
+
+    fn has_reached_noise(&self) -> bool {
+        self.best().is_some_and(|best| best.at_noise)
+    }
+
     /// Tries the flows that explain the probes within ε, and a split of them. Says whether that ends the search.
     fn try_tight(&mut self, labelling: &Labelling) -> Result<bool> {
         let (problem, data, allowed) = (labelling.problem, self.data, &self.data.spec.modes);
@@ -178,7 +205,7 @@ impl<'a> Search<'a> {
         if self.candidates.get(before).is_some_and(|candidate| !candidate.at_noise && candidate.error < NEAR_NOISE) {
             self.split(problem, before, 1)?;
         }
-        Ok(self.best().is_some_and(|best| best.at_noise))
+        Ok(self.has_reached_noise())
     }
 
     /// Tries each number of modes from 1 up, with ε as loose as it needs, until a further one gains too little.
@@ -249,17 +276,9 @@ impl<'a> Search<'a> {
         if let Some(structure) =
             relay.structure(problem, parent, &found, &origins).filter(|_| self.has_hope(problem, &found))
         {
-            self.push(
-                problem,
-                Candidate::with(
-                    problem,
-                    found.clone(),
-                    structure,
-                    parent.automaton.timing,
-                    &self.horizons,
-                    Effort::BRIEF,
-                )?,
-            )?;
+            let timing = parent.automaton.timing;
+            let candidate = Candidate::with(problem, found.clone(), structure, timing, &self.horizons, Effort::BRIEF)?;
+            self.push(problem, candidate)?;
         }
         if moving && !self.is_done() && !self.data.is_discrete() {
             self.add(problem, &found.relocated(problem), Effort::BRIEF)?;
@@ -269,7 +288,7 @@ impl<'a> Search<'a> {
 
     fn is_done(&self) -> bool {
         let most = (MOST_CANDIDATE_ROWS / self.data.rows()).clamp(*CANDIDATES.start(), *CANDIDATES.end());
-        self.candidates.len() >= most || self.best().is_some_and(|best| best.at_noise)
+        self.candidates.len() >= most || self.has_reached_noise()
     }
 
     /// The best candidate whose number of modes the spec allows.
@@ -332,7 +351,7 @@ impl<'a> Search<'a> {
     fn finish(mut self, tight: &[Labelling]) -> Result<Choice> {
         (self.progress)("fitting the best model to all rows");
         self.candidates.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
-        let finalists = if self.best().is_some_and(|best| best.at_noise) { 0 } else { FINALISTS };
+        let finalists = if self.has_reached_noise() { 0 } else { FINALISTS };
         let allowed =
             self.candidates.iter_mut().filter(|candidate| self.data.spec.modes.contains(&candidate.found.flows.len()));
         for candidate in allowed.take(finalists).filter(|candidate| candidate.effort != Effort::FULL) {

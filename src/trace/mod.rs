@@ -194,7 +194,7 @@ pub(crate) fn fill_gaps(time: &[f64], samples: &mut [f64], held: bool) {
                 (Some(last), Some(after)) if !held && time[next] > time[last] => {
                     samples[last] + (after - samples[last]) * (time[gap] - time[last]) / (time[next] - time[last])
                 }
-                (last, _) => samples[last.unwrap_or(next)],
+                (last, _) => samples.get(last.unwrap_or(next)).copied().unwrap_or(f64::NAN),
             };
         }
         row = next + 1;

@@ -69,8 +69,12 @@ pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing, tas
     for (index, link) in graph.links.iter().enumerate().filter(|(_, link)| !link.clauses.is_empty()) {
         (0..link.clauses.len())
             .for_each(|clause| pin_threshold(&evidence, &mut guards, [index, clause], &ended[index][clause].0));
-        if link.from == link.to
-            && graph.links.iter().filter(|other| other.from == link.from && !other.clauses.is_empty()).count() == 1
+        // Of the edges that share a floor with a bounce, the last must catch the slowest falls.
+        let siblings =
+            || graph.links.iter().enumerate().filter(|(_, other)| other.from == link.from && !other.clauses.is_empty());
+        let shares_floor = |other: usize| guards[other][0][0].surface == guards[index][0][0].surface;
+        if siblings().any(|(i, other)| other.to == link.from && shares_floor(i))
+            && siblings().all(|(i, _)| i <= index || !shares_floor(i))
         {
             guards[index]
                 .iter_mut()
@@ -172,7 +176,9 @@ fn split_by_reset(
     const SWITCHES: usize = 100;
     let jumping =
         |&visit: &usize| evidence.found.visits[visit].exit.as_ref().is_some_and(|exit| exit.jumps.contains(&true));
-    if !ended.iter().flat_map(|(visits, _)| visits).any(jumping) {
+    // A small jump of a derivative may pass for the error of its estimate.
+    let may_hide = evidence.problem.is_exact() && evidence.problem.data.depth() > 1;
+    if !may_hide && !ended.iter().flat_map(|(visits, _)| visits).any(jumping) {
         return vec![((0..clauses.len()).collect(), Vec::new())];
     }
     let each: Vec<Vec<Jump>> = clauses

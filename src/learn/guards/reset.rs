@@ -48,13 +48,22 @@ impl<'a> Jump<'a> {
             .all(|id| before[id.0].is_finite() && after[id.0].is_finite());
         finite.then_some(Self { switch, before, after })
     }
+
+    /// The standard deviation of the change in memory variable number `index`.
+    fn sigma(&self, index: usize) -> f64 {
+        self.switch.anchors.iter().map(|anchor| anchor.variances[index]).sum::<f64>().sqrt()
+    }
 }
 
 /// The reset that explains `jumps`, and its description length in squared standard deviations.
 pub(super) fn fit(evidence: &Evidence, jumps: &[Jump]) -> (Vec<Equation>, f64) {
     let memory = evidence.problem.data.variables().memory();
-    let jumping = |i: &usize| {
-        jumps.iter().filter(|jump| jump.switch.jumps[*i]).count() as f64 > JUMPING_SHARE * jumps.len() as f64
+    let jumping = |&i: &usize| {
+        // The variances of exact states are cautious, so a smaller jump is worth a fit. Its terms must still pay.
+        let is_apart = |jump: &Jump| (jump.after[memory[i].0] - jump.before[memory[i].0]).abs() > jump.sigma(i);
+        let count =
+            jumps.iter().filter(|jump| jump.switch.jumps[i] || (evidence.problem.is_exact() && is_apart(jump))).count();
+        count as f64 > JUMPING_SHARE * jumps.len() as f64
     };
     let fits = (0..memory.len()).filter(jumping).filter_map(|i| assignment(evidence, jumps, &memory, i));
     let (equations, lengths): (Vec<Equation>, Vec<f64>) = fits.unzip();
@@ -67,10 +76,10 @@ pub(super) fn fit(evidence: &Evidence, jumps: &[Jump]) -> (Vec<Equation>, f64) {
 /// The weighted problem for one variable: a column for each term, then the new value, then its change.
 fn problem(jumps: &[&Jump], terms: &[Expr], id: VarId, index: usize) -> DMatrix<f64> {
     DMatrix::from_fn(jumps.len(), terms.len() + 2, |row, column| {
-        let Jump { switch, before, after } = jumps[row];
+        let Jump { before, after, .. } = jumps[row];
         let value = terms.get(column).map_or(after[id.0], |term| term.eval(before))
             - if column > terms.len() { before[id.0] } else { 0.0 };
-        value / switch.anchors.iter().map(|anchor| anchor.variances[index]).sum::<f64>().sqrt()
+        value / jumps[row].sigma(index)
     })
 }
 

@@ -25,9 +25,10 @@ const STARTS: usize = 4;
 /// A one-row mode that holds at fewer than this share of the rows is a reset, not a flow.
 const LEAST_BRIEF_SHARE: f64 = 0.05;
 
-/// Covers the probes with flows.
-pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>) -> Labelling<'a> {
-    let mut labelling = Labelling::empty(problem);
+/// Covers the probes with flows, beginning with the `known` ones.
+pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>, known: &[Flow]) -> Labelling<'a> {
+ let mut labelling = Labelling::empty(problem);
+ if !known.is_empty() { labelling = labelling.edited(&[], known.to_vec()); }
     let mut tried = vec![false; problem.grid.samples()];
 
     let mut failures = 0;

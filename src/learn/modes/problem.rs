@@ -150,20 +150,21 @@ impl<'a> Problem<'a> {
         self.groups.iter().zip(&self.probes).map(of_group).collect()
     }
 
-    /// Raises ε wherever the spec gives none and even short windows miss it.
-    pub fn calibrated(mut self) -> Self {
-        let (data, found) = (self.data, self.local_noise());
-        for (probes, found) in self.probes.iter_mut().zip(found) {
-            let old: Vec<f64> = probes.levels.iter().map(|level| level.sigma).collect();
-            let open = |target: usize| data.tolerance(data.variables().signal(probes.targets[target]).0).is_none();
-            let raised =
-                |target: usize| if open(target) && found[target].1 > CHANCE { found[target].0 } else { old[target] };
-            let new: Vec<f64> = (0..old.len()).map(raised).collect();
-            if new != old {
-                probes.weigh(data, &new);
+    /// The problem with ε raised wherever the spec gives none and even short windows miss it. `None` if nowhere.
+    pub fn calibrated(&self) -> Option<Self> {
+        let (data, mut calibrated) = (self.data, None);
+        for (group, (probes, found)) in self.probes.iter().zip(self.local_noise()).enumerate() {
+            let is_raised = |target: usize| {
+                data.tolerance(data.variables().signal(probes.targets[target]).0).is_none() && found[target].1 > CHANCE
+            };
+            if (0..found.len()).any(is_raised) {
+                let sigma =
+                    |target: usize| if is_raised(target) { found[target].0 } else { probes.levels[target].sigma };
+                let problem = calibrated.get_or_insert_with(|| Self::new(data, self.grid, self.groups, self.precision));
+                problem.probes[group].weigh(data, &(0..found.len()).map(sigma).collect::<Vec<_>>());
             }
         }
-        self
+        calibrated
     }
 
     /// The `count` probes among `pool` that are nearest to `centre` in the variables that flows read.

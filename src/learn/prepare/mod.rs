@@ -74,7 +74,12 @@ impl Data {
 
     /// A quick test that rules out most noisy data before any grid is built.
     pub fn may_be_exact(&self, precision: f64) -> bool {
-        self.variables().predicted().iter().all(|id| self.tolerance(*id).is_none())
+        // A looser tolerance asks for fewer modes than an exact fit would give.
+        const TIGHT: f64 = 1e-4;
+        self.variables()
+            .predicted()
+            .iter()
+            .all(|id| self.tolerance(*id).is_none_or(|own| own < TIGHT * self.sizes[id.0]))
             && self.variables().predicted().iter().all(|id| self.noise[id.0].absolute < precision * self.sizes[id.0])
     }
 

@@ -2,12 +2,16 @@
 
 use crate::Trace;
 use crate::expr::{VarId, rounded};
-use crate::learn::numeric::{SIGMA_PER_MEDIAN, dot, median, spread};
+use crate::learn::numeric::{SIGMA_PER_MEDIAN, dot, median, quantile, spread};
 
 /// Enough places for a median within 4%.
 const PLACES: usize = 1000;
 /// Differences of these orders are tried. A high one removes more of the signal, but reaches across more switches.
 const ORDERS: [usize; 2] = [3, 7];
+/// The calmest tenth of the differences of this order are an eighth of the noise. Far less, and it is no noise.
+const CALM_ORDER: usize = 5;
+const CALM_SHARE: f64 = 0.1;
+const FAR_CALMER: f64 = 1e-3;
 /// The numbers of significant digits that programs print. Fewer look like a quantum, and more like full precision.
 const PRINTED_DIGITS: std::ops::RangeInclusive<usize> = 3..=12;
 /// Enough values that not all are short by chance.
@@ -39,10 +43,15 @@ impl Noise {
         let steps: Vec<f64> = places(2).map(|(_, pair)| (pair[1] - pair[0]).abs()).collect();
         let values: Vec<f64> = places(1).map(|(_, sample)| sample[0]).filter(|x| x.is_normal()).collect();
         let values: Vec<f64> = spread(values.len(), DIGIT_SAMPLES).map(|i| values[i]).collect();
+
+        let quantum = quantum(&steps, white);
+        // Exact data that switches every few rows is rough at most places, and smooth to its last digit at the rest.
+        let calm = quantile(places(CALM_ORDER + 1).filter_map(|(time, samples)| difference(time, samples)), CALM_SHARE);
+        let white = calm.filter(|calm| quantum == 0.0 && *calm > 0.0 && *calm < FAR_CALMER * white).unwrap_or(white);
         // Exact data with round values prints short too, but is far smoother than its last digit.
         let relative = Some(last_digit(&values))
             .filter(|r| white > 0.01 * r * median(values.iter().map(|x| x.abs())).unwrap_or(0.0));
-        Self { absolute: white.max(quantum(&steps, white) / 12f64.sqrt()), relative: relative.unwrap_or(f64::EPSILON) }
+        Self { absolute: white.max(quantum / 12f64.sqrt()), relative: relative.unwrap_or(f64::EPSILON) }
     }
 
     /// The standard deviation at `value`.

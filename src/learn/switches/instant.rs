@@ -18,6 +18,10 @@ const MEASURED_JUMP: f64 = 1.1 * JUMP;
 const PLAUSIBLE: f64 = 9.0;
 /// The search widens until it reaches this many samples into each visit, past which its anchor says little.
 const WIDEST_MARGIN: usize = 15;
+/// The rows after which single variables' meetings are tried. More are open only where noise hides small jumps.
+const MOST_ROOTS: usize = 4;
+/// A gap that closes this share of an interval beyond it closes at its end.
+const NEARLY: f64 = 0.01;
 /// Secant steps converge in fewer than this where paths cross.
 const MOST_STEPS: usize = 10;
 /// The instant is found to this share of an interval, which is as fine as exact data allows.
@@ -139,11 +143,22 @@ pub(super) fn locate(
     if cramped && margin < WIDEST_MARGIN * problem.grid.stride {
         return locate(problem, sides, left, right, 3 * margin);
     }
-    let meetings = open.into_iter().flat_map(|row| search.meetings(row));
+    let meetings = open.iter().flat_map(|&row| search.meetings(row));
     let mut best = least_by(meetings, |meeting| meeting.cost + splits[meeting.row - first])?;
-    let (mut time, gaps, slopes) = search.refine(&best);
+    let (mut time, mut gaps, mut slopes) = search.refine(&best);
+    // A small jump passes for a meeting while the gaps are taken as straight, and then spoils the true meeting.
+    if search.cost(&gaps) > JUMP {
+        let roots = open.iter().take(MOST_ROOTS).flat_map(|&row| (0..gaps.len()).map(move |i| (row, i)));
+        let roots: Vec<Meeting> = roots.filter_map(|(row, i)| search.root(row, i)).collect();
+        for root in roots {
+            let found = search.refine(&root);
+            if search.cost(&found.1) + splits[root.row - first] < search.cost(&gaps) + splits[best.row - first] {
+                ((time, gaps, slopes), best) = (found, root);
+            }
+        }
+    }
     let jumps: Vec<bool> =
-        (0..gaps.len()).map(|i| !best.meets[i] || gaps[i].powi(2) > JUMP * search.variances[i]).collect();
+        (0..gaps.len()).map(|i| gaps[i].is_nan() || gaps[i].powi(2) > JUMP * search.variances[i]).collect();
     let sharpness: f64 = (0..gaps.len()).filter(|&i| !jumps[i]).map(|i| slopes[i].powi(2) / search.variances[i]).sum();
     let mut doubt = (PLAUSIBLE / sharpness).sqrt();
     let plausible = |row: usize| splits[row - first] <= splits[best.row - first] + PLAUSIBLE;
@@ -172,6 +187,22 @@ pub(super) fn locate(
 impl Search<'_> {
     fn gap(&self, row: usize, i: usize) -> f64 {
         self.after.at_row(row)[i] - self.before.at_row(row)[i]
+    }
+
+    fn cost(&self, gaps: &[f64]) -> f64 {
+        (0..gaps.len()).map(|i| (gaps[i].powi(2) / self.variances[i]).min(self.jump_costs[i])).sum()
+    }
+
+    /// The meeting of variable `i` alone, if its gap closes after `row`.
+    fn root(&self, row: usize, i: usize) -> Option<Meeting> {
+        let share = self.gap(row, i) / (self.gap(row, i) - self.gap(row + 1, i));
+        let meets = (0..self.variances.len()).map(|other| other == i).collect();
+        (-NEARLY..=1.0 + NEARLY).contains(&share).then_some(Meeting {
+            row,
+            share: share.clamp(0.0, 1.0),
+            cost: 0.0,
+            meets,
+        })
     }
 
     /// Whether the variables that do not jump meet right at a row, as they do when switching is sampled.
