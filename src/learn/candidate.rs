@@ -10,7 +10,7 @@ use super::numeric::{extremes, median};
 use super::polish::{self, Effort};
 use super::prepare::TOLERANCE_IN_SIGMAS;
 use super::runs::{Outset, Runs};
-use super::switches::{Segmentation, noise_levels, over_noise};
+use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
 use crate::automaton::{Accuracy, Bounds, Edge, Location, Mode, Parts, Start, Timing, Variables};
 use crate::{Automaton, Result};
 
@@ -18,12 +18,13 @@ use crate::{Automaton, Result};
 const EXACT_RUN: f64 = 10.0;
 /// An exact model is nearly right already, so only this many of the longest horizons are fitted.
 const EXACT_HORIZONS: usize = 2;
-/// Flows whose error is within this factor of the noise may be the true ones.
-pub(super) const NEAR_NOISE: f64 = 1.25;
+
 /// A further mode must leave no more than this share of the error that is not noise.
 const WORTH_A_MODE: f64 = 0.75;
 /// Each mode brings one guard term with it. Any further term or reset counts as this share of a mode.
 const PART_OF_A_MODE: f64 = 0.25;
+/// On an edge with one switch, each counts this many times more. That falls with the square of the switches.
+const UNCONFIRMED: f64 = 3.0;
 /// A mode keeps coming back if it has this many visits.
 const RETURNS: usize = 2;
 /// Switches without a guard count as this many modes, so that guards that are nearly right come first.
@@ -147,7 +148,7 @@ impl Candidate {
         let parts = |edge: &Edge| {
             let parts = edge.guard.inequalities().map(|own| own.value.terms().len()).sum::<usize>() + edge.reset.len();
             // A guard or a reset can be made to suit one or two switches, whatever caused them.
-            parts as f64 * (1.0 + 1.0 / edge.switches.unwrap_or(0).max(1) as f64)
+            parts as f64 * (1.0 + UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2))
         };
         let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
         let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0);

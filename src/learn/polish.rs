@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 
 use nalgebra::DMatrix;
 
-use super::candidate::{Candidate, NEAR_NOISE, mode};
+use super::candidate::{Candidate, mode};
 use super::modes::Problem;
 use super::numeric::multiple_shooting::{Estimate, Fit, Pieces};
 use super::numeric::{mean, spread};
 use super::parameters::{NUDGE, Parameters, Template};
 use super::regressor::Formula;
 use super::runs::{Outset, Runs};
+use super::switches::NEAR_NOISE;
 use crate::automaton::{Inequality, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::simulate::Simulator;
@@ -310,8 +311,13 @@ impl<'a> Shots<'a> {
         let mut kept: BTreeSet<usize> = spread(pieces.len(), (pieces.len() * most).div_ceil(rows)).collect();
         // A location that no piece shows would lose its terms, so each is seen at a few of its visits.
         for location in (0..runs.structure.modes.len()).filter(|_| rows > most) {
-            let own: Vec<_> = visits.iter().zip(&runs.structure.locations).filter(|(_, own)| own.0 == location).collect();
-            let piece = |i: usize| pieces.partition_point(|(outset, _)| (outset.trace, outset.row) <= (own[i].0.trace, *own[i].0.rows.start()));
+            let own: Vec<_> =
+                visits.iter().zip(&runs.structure.locations).filter(|(_, own)| own.0 == location).collect();
+            let piece = |i: usize| {
+                pieces.partition_point(|(outset, _)| {
+                    (outset.trace, outset.row) <= (own[i].0.trace, *own[i].0.rows.start())
+                })
+            };
             kept.extend(spread(own.len(), (most / horizon).clamp(1, SEEN_VISITS)).map(|i| piece(i).saturating_sub(1)));
         }
         Self { tunable, runs, pieces: kept.into_iter().map(|i| pieces[i].clone()).collect() }
@@ -425,7 +431,7 @@ pub(super) fn polish(
             Outcome::of(&whole, &uncut, noise)
         });
         errors.push(honest.as_ref().unwrap_or(&outcome).error);
-        at_noise &= honest.as_ref().unwrap_or(&outcome).at_noise;
+        at_noise = honest.as_ref().unwrap_or(&outcome).at_noise;
         // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
         if kept
             .as_ref()
@@ -454,6 +460,8 @@ pub(super) fn polish(
         .zip(estimate.starts)
         .map(|((outset, last), start)| (Outset { start, ..outset.clone() }, *last))
         .collect();
+    // A run that holds over a long horizon holds over a short one, even if a poor start there said otherwise.
+    (1..errors.len()).rev().for_each(|level| errors[level - 1] = errors[level - 1].min(errors[level]));
     errors.resize(compared, errors[errors.len() - 1]);
     candidate.error = mean(errors.iter().map(|error| error.ln())).exp();
     (candidate.at_noise, candidate.flows_at_noise) = (at_noise, outcome.at_noise);

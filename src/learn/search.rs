@@ -6,13 +6,13 @@
 use std::cell::OnceCell;
 
 use super::Size;
-use super::candidate::{Candidate, NEAR_NOISE, score};
+use super::candidate::{Candidate, score};
 use super::modes::{self, Flow, Labelling, Problem};
 use super::numeric::least_by;
 use super::polish::{Effort, horizons};
 use super::prepare::{Data, Grid, natural_stride};
 use super::relay::{self, Relay};
-use super::switches::Segmentation;
+use super::switches::{NEAR_NOISE, Segmentation};
 use crate::{Error, Result};
 
 /// The precisions, as shares of a typical derivative, that data without noise is held to. A fine solver's output
@@ -30,7 +30,7 @@ const SIZED_GRIDS: usize = 3;
 /// The relays that are tried on one automaton, on each grid.
 const RELAYS: usize = 2;
 /// The best automata that get the full fit.
-const FINALISTS: usize = 2;
+const FINALISTS: usize = 3;
 /// The longest trace must keep this many samples on a grid.
 const LEAST_SAMPLES: usize = 24;
 /// Short windows that fit this many times better than the rows' roughness suggests show that it is not noise.
@@ -173,7 +173,10 @@ impl<'a> Search<'a> {
     /// Flows that leave only noise where they hold. A coarse grid tells slow flows apart, and a fine one then adds
     /// the brief ones between them.
     fn known_flows(&self) -> &[Flow] {
-        self.candidates.iter().find(|candidate| candidate.flows_at_noise).map_or(&[], |candidate| &candidate.found.flows)
+        self.candidates
+            .iter()
+            .find(|candidate| candidate.flows_at_noise)
+            .map_or(&[], |candidate| &candidate.found.flows)
     }
 
     fn has_reached_noise(&self) -> bool {

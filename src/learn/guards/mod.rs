@@ -82,7 +82,8 @@ pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing, tas
                 .for_each(|side| widen_to_sign(problem, &mut side.inequality));
         }
         let negatives = evidence.negatives(&graph.visits(link.from), link.level);
-        for (clauses, reset) in split_by_reset(&evidence, &guards[index], &ended[index]) {
+        for (clauses, mut reset) in split_by_reset(&evidence, &guards[index], &ended[index]) {
+            reset::stop_at_rest(&evidence, graph.modes[link.to], &mut reset);
             let firing = negatives
                 .points
                 .iter()

@@ -8,9 +8,9 @@ use crate::expr::{Expr, VarId};
 use crate::learn::linear::price;
 use crate::learn::numeric::decimal::snapped;
 use crate::learn::numeric::least_squares::{Factor, Solution};
-use crate::learn::numeric::{SIGMA_PER_MEDIAN, crossing, least_by, median};
+use crate::learn::numeric::{SIGMA_PER_MEDIAN, crossing, extremes, least_by, median};
 use crate::learn::regressor::Formula;
-use crate::learn::switches::Switch;
+use crate::learn::switches::{Switch, Visit};
 
 /// A variable is reset if it jumps at this share of an edge's switches.
 const JUMPING_SHARE: f64 = 0.4;
@@ -153,5 +153,31 @@ fn sparse(matrix: DMatrix<f64>, prices: &[f64]) -> Option<(Solution, bool, f64)>
             return Some((fit, changes, sigma));
         }
         variance *= TERM;
+    }
+}
+
+/// Makes `reset` stop each state that rests in `mode`, whose flow would otherwise keep the speed it arrives with.
+///
+/// Noise may hide that jump at every single switch. Exact rows show it wherever there is one.
+pub(super) fn stop_at_rest(evidence: &Evidence, mode: usize, reset: &mut Vec<Equation>) {
+    /// A state rests if no visit moves it by more than this share of its range.
+    const STILL: f64 = 0.02;
+    let (problem, found, variables) = (evidence.problem, evidence.found, evidence.problem.data.variables());
+    for signal in variables.predicted().into_iter().filter(|_| !problem.is_exact()) {
+        let drift = |visit: &Visit| {
+            let (low, high) = extremes(problem.grid.values[signal.0][problem.core(&visit.samples)].iter().copied());
+            high - low
+        };
+        if found
+            .visits
+            .iter()
+            .filter(|visit| visit.mode == mode)
+            .all(|visit| drift(visit) < STILL * problem.grid.sizes[signal.0])
+        {
+            for derivative in std::iter::successors(variables.derivative(signal), |&id| variables.derivative(id)) {
+                reset.retain(|equation| equation.target != derivative);
+                reset.push(Equation::new(derivative, Expr::Const(0.0)));
+            }
+        }
     }
 }

@@ -27,8 +27,10 @@ const LEAST_BRIEF_SHARE: f64 = 0.05;
 
 /// Covers the probes with flows, beginning with the `known` ones.
 pub(in crate::learn) fn cover<'a>(problem: &'a Problem<'a>, known: &[Flow]) -> Labelling<'a> {
- let mut labelling = Labelling::empty(problem);
- if !known.is_empty() { labelling = labelling.edited(&[], known.to_vec()); }
+    let mut labelling = Labelling::empty(problem);
+    if !known.is_empty() {
+        labelling = labelling.edited(&[], known.to_vec());
+    }
     let mut tried = vec![false; problem.grid.samples()];
 
     let mut failures = 0;

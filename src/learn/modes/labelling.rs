@@ -112,15 +112,10 @@ impl<'a> Labelling<'a> {
     }
 
     /// The live probes of a mode, without the ends of its runs.
-    ///
-    /// A probe there may hold a little of a switch, and lie so far from the rest that a spare term fits it.
     pub fn core(&self, mode: usize) -> Vec<usize> {
-        let mut core = Vec::new();
-        for run in self.runs.iter().filter(|run| run.mode == Some(mode)) {
-            let inset = self.problem.inset().min((run.probes.len() - 1) / 3);
-            core.extend((run.probes.start + inset..run.probes.end - inset).filter(|&probe| self.problem.live[probe]));
-        }
-        core
+        let probes =
+            self.runs.iter().filter(|run| run.mode == Some(mode)).flat_map(|run| self.problem.core(&run.probes));
+        probes.filter(|&probe| self.problem.live[probe]).collect()
     }
 
     pub fn runs(&self) -> &[Run] {

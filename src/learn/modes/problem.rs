@@ -113,6 +113,13 @@ impl<'a> Problem<'a> {
         if self.data.is_discrete() { 0 } else { self.data.depth() }
     }
 
+    /// A run without its ends. A probe there may hold a little of a switch, and lie so far from the rest that a
+    /// spare term fits it.
+    pub fn core(&self, run: &Range<usize>) -> Range<usize> {
+        let inset = self.inset().min((run.len() - 1) / 3);
+        run.start + inset..run.end - inset
+    }
+
     /// The most terms that one target may have.
     pub fn most_terms(&self) -> usize {
         self.groups.iter().map(|group| group.regressor.local_terms().len()).max().unwrap_or(0)

@@ -17,6 +17,8 @@ use super::prepare::{MOST_BLUR, TOLERANCE_IN_SIGMAS};
 use crate::automaton::{Role, Timing, Variables};
 use crate::expr::VarId;
 
+/// Flows whose error is within this factor of the noise may be the true ones.
+pub(super) const NEAR_NOISE: f64 = 1.25;
 /// Each round refits the flows on the rows between the last round's switches. The third changes little.
 const ROUNDS: usize = 3;
 /// Exact states are trusted to this share of their range, as the probes are.
@@ -226,7 +228,7 @@ impl Segmentation {
                 .visits
                 .iter()
                 .filter(|visit| visit.mode == side)
-                .flat_map(|visit| visit.samples.clone())
+                .flat_map(|visit| problem.core(&visit.samples))
                 .collect();
             (probes.len() > problem.most_terms()).then_some(())?;
             divided.flows[side] = problem.refit(&probes, &[&self.flows[mode]]);
@@ -448,7 +450,9 @@ impl Segmentation {
         };
         let phases: Vec<f64> = free.iter().filter_map(phase).collect();
         let needed = if phases.len() >= ENOUGH { ON_ROWS } else { SURELY_ON_ROWS };
-        match (all == 0 || !problem.data.is_even(), 3 * phases.len() >= all) {
+        // Flows that miss the plant can't place a switch within a row.
+        let is_blurred = self.error(problem) > NEAR_NOISE;
+        match (all == 0 || is_blurred || !problem.data.is_even(), 3 * phases.len() >= all) {
             (false, false) => vec![Timing::Continuous, Timing::Sampled],
             (false, true) if mean(phases) >= needed => vec![Timing::Sampled],
             _ => vec![Timing::Continuous],
