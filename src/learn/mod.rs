@@ -1,6 +1,5 @@
 //! Learns a hybrid automaton from traces. `docs/method.md` describes the stages.
 
-macro_rules! dbgl { ($($t:tt)*) => { if std::env::var_os("MFD").is_some() { eprintln!($($t)*) } } }
 mod candidate;
 mod deviation;
 mod excerpts;
@@ -21,6 +20,7 @@ mod runs;
 mod search;
 mod switches;
 mod symbolic;
+mod tunable;
 
 pub use findings::{Findings, Size, StraySwitches, WeakEdge};
 

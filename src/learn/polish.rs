@@ -7,16 +7,14 @@ use std::collections::BTreeSet;
 
 use nalgebra::DMatrix;
 
-use super::candidate::{Candidate, mode};
+use super::candidate::Candidate;
 use super::modes::Problem;
 use super::numeric::multiple_shooting::{Estimate, Fit, Pieces};
 use super::numeric::{mean, spread};
-use super::parameters::{NUDGE, Parameters, Template};
-use super::regressor::Formula;
+use super::parameters::NUDGE;
 use super::runs::{Outset, Runs};
-use super::switches::NEAR_NOISE;
-use crate::automaton::{Inequality, Timing, Variables};
-use crate::expr::{Expr, VarId};
+use super::tunable::Tunable;
+use crate::expr::VarId;
 use crate::simulate::Simulator;
 use crate::{Automaton, Result};
 
@@ -41,8 +39,6 @@ const WHITE: f64 = 2.5;
 const LOST: f64 = 0.12;
 /// A nudge that changes a sample by this share of its range has changed which edges are taken before it.
 const LEAP: f64 = 2e-2;
-/// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
-const MOST_TRIED_RESETS: usize = 2;
 
 /// How much work a fit gets.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,131 +58,6 @@ impl Effort {
     pub const FULL: Self = Self { rows: 30_000, steps: 20, selections: 3 };
     /// Exact rows pin the constants down with far fewer, and their terms are known.
     pub const EXACT: Self = Self { rows: 5000, steps: 10, selections: 0 };
-}
-
-/// The constants of an automaton as parameters.
-struct Tunable<'a> {
-    problem: &'a Problem<'a>,
-    base: &'a Automaton,
-    parameters: Parameters<'a>,
-    flows: Vec<Vec<(VarId, Template)>>,
-    /// For each edge, the new value of each variable that it resets. For one that it may reset, the change.
-    resets: Vec<Vec<(VarId, Template, bool)>>,
-    surfaces: Vec<Surface>,
-}
-
-/// The inequalities of any edges that have one left side and one threshold. They move together.
-struct Surface {
-    original: Inequality,
-    /// The parameter of each term's weight. The first is left as it is.
-    weights: Vec<Option<usize>>,
-    threshold: usize,
-}
-
-impl Surface {
-    fn carries(&self, inequality: &Inequality) -> bool {
-        self.original.value == inequality.value && self.original.threshold == inequality.threshold
-    }
-}
-
-impl<'a> Tunable<'a> {
-    fn new(problem: &'a Problem<'a>, candidate: &'a Candidate) -> Self {
-        let (base, mut parameters) = (&candidate.automaton, Parameters::new(problem));
-        let flows = candidate.found.flows.iter().map(|flow| parameters.flow(flow)).collect();
-        let memory = base.variables.memory();
-        let mut resets = Vec::new();
-        for edge in &base.edges {
-            let mut reset = |id: VarId| {
-                let given = edge.reset.iter().find(|equation| equation.target == id);
-                let formula = Formula {
-                    terms: given.map(|equation| equation.value.terms()).unwrap_or_default(),
-                    errors: Vec::new(),
-                };
-                // A small jump of a derivative hides in the noise of each single switch. Flows that miss the plant
-                // would use one as a patch.
-                let hidden = base.variables[id].column.is_none()
-                    && candidate.flow_error < NEAR_NOISE
-                    && memory.len() <= MOST_TRIED_RESETS
-                    && base.timing != Timing::Discrete;
-                let size = problem.grid.sizes[id.0];
-                (given.is_some() || hidden).then(|| {
-                    (id, parameters.sum(id, &formula, &[Expr::Const(1.0), Expr::Var(id)], size), given.is_none())
-                })
-            };
-            resets.push(memory.iter().filter_map(|&id| reset(id)).collect());
-        }
-        let mut surfaces: Vec<Surface> = Vec::new();
-        // With guards checked only at rows, a run does not depend smoothly on them.
-        let inequalities =
-            base.edges.iter().flat_map(|edge| edge.guard.inequalities()).filter(|_| base.timing == Timing::Continuous);
-        for inequality in inequalities {
-            if surfaces.iter().any(|surface| surface.carries(inequality)) {
-                continue;
-            }
-            let size = |term: &Expr| {
-                if *term == Expr::Var(Variables::DWELL) {
-                    inequality.threshold.abs().max(base.period)
-                } else {
-                    parameters.range(term)
-                }
-            };
-            let terms: Vec<(f64, f64)> =
-                inequality.value.terms().iter().map(|(weight, term)| (*weight, size(term))).collect();
-            let whole: f64 = terms.iter().map(|(weight, size)| weight.abs() * size).sum();
-            let weights = terms
-                .iter()
-                .enumerate()
-                .map(|(i, (weight, size))| (i > 0).then(|| parameters.add(*weight, whole / size, None)))
-                .collect();
-            surfaces.push(Surface {
-                original: inequality.clone(),
-                weights,
-                threshold: parameters.add(inequality.threshold, whole, None),
-            });
-        }
-        Self { problem, base, parameters, flows, resets, surfaces }
-    }
-
-    /// The automaton at `values`. `errors` is empty, or has an entry for each parameter.
-    fn automaton(&self, values: &[f64], errors: &[f64]) -> Result<Automaton> {
-        let mut parts = self.base.clone().into_parts();
-        for (index, templates) in self.flows.iter().enumerate() {
-            parts.modes[index] = mode(self.problem, index, &self.parameters.rebuilt(templates, values, errors));
-        }
-        for (edge, resets) in parts.edges.iter_mut().zip(&self.resets) {
-            let assignment = |(id, template, is_change): &(VarId, Template, bool)| {
-                let mut formula = self.parameters.formula(template, values, errors);
-                match formula.terms.iter_mut().find(|(_, term)| *term == Expr::Var(*id)) {
-                    _ if !is_change => {}
-                    Some((coefficient, _)) => *coefficient += 1.0,
-                    None => {
-                        formula.errors.extend(errors.first().map(|_| 0.0));
-                        formula.terms.push((1.0, Expr::Var(*id)));
-                    }
-                }
-                formula.equation(*id)
-            };
-            edge.reset =
-                resets.iter().map(assignment).filter(|equation| equation.value != Expr::Var(equation.target)).collect();
-            for inequality in edge.guard.0.iter_mut().flatten() {
-                let Some(surface) = self.surfaces.iter().find(|surface| surface.carries(inequality)) else { continue };
-                let terms = inequality.value.terms().into_iter().zip(&surface.weights);
-                inequality.value =
-                    Expr::weighted_sum(terms.map(|((old, term), weight)| (weight.map_or(old, |i| values[i]), term)));
-                // A threshold that no run crosses only picks up rounding errors.
-                let moved = (values[surface.threshold] - inequality.threshold).abs()
-                    > NUDGE * self.parameters.steps[surface.threshold];
-                inequality.threshold = if moved { values[surface.threshold] } else { inequality.threshold };
-                // A side condition that no run crosses keeps the error of its bounds.
-                let fitted = errors
-                    .get(surface.threshold)
-                    .copied()
-                    .filter(|error| *error > 0.0 && NUDGE * error < self.parameters.steps[surface.threshold]);
-                inequality.standard_error = fitted.or(inequality.standard_error);
-            }
-        }
-        Automaton::new(parts)
-    }
 }
 
 /// The pieces of one horizon.
@@ -415,13 +286,6 @@ pub(super) fn polish(
             .filter(|_| level == 0 || (is_last && !at_noise && effort == Effort::FULL))
             .all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), effort.steps));
         let outcome = Outcome::of(&shots, &estimate, noise);
-        dbgl!(
-            "      horizon {horizon} pieces {} error {:.3} redundancy {:.1} params {}",
-            shots.pieces.len(),
-            outcome.error,
-            estimate.redundancy(),
-            parameters.active(&estimate.parameters).len()
-        );
         // Pieces that end at unexplained switches flatter the model, so its error is taken without those ends.
         let whole = Shots::new(&tunable, &runs, horizon, false, GROWTH * effort.rows);
         let honest = is_broken.then(|| {

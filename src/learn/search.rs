@@ -73,25 +73,6 @@ pub(super) fn exact(data: &Data, precision: f64, progress: Progress) -> Result<O
     }
     progress("finding flows");
     let labelling = modes::improve(modes::cover(&problem, &[]));
-    dbgl!(
-        "precision {precision} modes {} unexplained {} sharp {}",
-        labelling.count(),
-        labelling.members(None).len(),
-        labelling.is_sharp()
-    );
-    if std::env::var_os("MFR").is_some() {
-        for r in labelling.runs().iter().take(30) {
-            eprintln!("{:?} near {}", r, r.probes.clone().filter(|&p| labelling.cost(r.mode, p) > 1.0).count());
-        }
-        eprintln!(
-            "{:?}",
-            labelling
-                .flows()
-                .iter()
-                .map(|f| f.iter().flatten().map(|x| data.variables().print(&x.value())).collect::<Vec<_>>())
-                .collect::<Vec<_>>()
-        );
-    }
     if !labelling.is_sharp() || !data.spec.modes.contains(&labelling.count()) {
         return Ok(None);
     }
@@ -186,14 +167,6 @@ impl<'a> Search<'a> {
     /// Tries the flows that explain the probes within ε, and a split of them. Says whether that ends the search.
     fn try_tight(&mut self, labelling: &Labelling) -> Result<bool> {
         let (problem, data, allowed) = (labelling.problem, self.data, &self.data.spec.modes);
-        dbgl!(
-            "stride {} tight {} total {:.0} unexplained {} levels {:?}",
-            problem.grid.stride,
-            labelling.count(),
-            labelling.total,
-            labelling.members(None).len(),
-            problem.probes.iter().flat_map(|p| &p.levels).map(|l| l.sigma).collect::<Vec<_>>()
-        );
         let stated = data.has_tolerances();
         if !stated && labelling.count() > MOST_TRIED.max(*allowed.start()) {
             return Ok(false);
@@ -240,13 +213,6 @@ impl<'a> Search<'a> {
                     !labelling.has_labels_of(tight) && (count > 1 || !labelling.members(None).is_empty())
                 };
                 if let Some(labelling) = ladder.with(count).filter(|labelling| !self.is_done() && is_new(labelling)) {
-                    dbgl!(
-                        "stride {} size {} total {:.0} looseness {:.2}",
-                        problem.grid.stride,
-                        labelling.count(),
-                        labelling.total,
-                        labelling.looseness()
-                    );
                     self.add(problem, &Segmentation::new(&labelling), Effort::BRIEF)?;
                 }
             }
@@ -275,7 +241,6 @@ impl<'a> Search<'a> {
         let Some((found, origins)) = (!self.is_done()).then(|| relay.cut(problem, &parent.found)).flatten() else {
             return Ok(());
         };
-        dbgl!("  stride {} relay {relay:?}", problem.grid.stride);
         if let Some(structure) =
             relay.structure(problem, parent, &found, &origins).filter(|_| self.has_hope(problem, &found))
         {
@@ -311,7 +276,6 @@ impl<'a> Search<'a> {
     /// Guards and longer runs only add error, so flows that are too poor by themselves need none.
     fn has_hope(&self, problem: &Problem, found: &Segmentation) -> bool {
         let count = found.flows.len();
-        dbgl!("   hope {count} {}", found.error(problem));
         // One mode is no rival to a good model, but the parent of those with two.
         (1..=*self.data.spec.modes.end()).contains(&count)
             && (count == 1 || self.best().is_none_or(|best| score(found.error(problem), count as f64) < best.score()))
@@ -332,20 +296,6 @@ impl<'a> Search<'a> {
         if candidate.at_noise && candidate.effort == Effort::BRIEF {
             candidate.polish(problem, &self.horizons, Effort::FULL)?;
         }
-        dbgl!(
-            "   -> modes {} visits {} edges {} unexplained {} flow {:.2} error {:.3} score {:.3} at noise {}",
-            candidate.automaton.modes.len(),
-            candidate.found.visits.len(),
-            candidate.automaton.edges.len(),
-            candidate.structure.unexplained.len(),
-            candidate.flow_error,
-            candidate.error,
-            candidate.score(),
-            candidate.at_noise
-        );
-        if std::env::var_os("MFV").is_some() {
-            eprintln!("{}", candidate.automaton);
-        }
         self.candidates.push(candidate);
         Ok(())
     }
@@ -361,13 +311,6 @@ impl<'a> Search<'a> {
             let problem =
                 tight.iter().map(|labelling| labelling.problem).find(|problem| problem.grid.stride == candidate.stride);
             problem.map(|problem| candidate.polish(problem, &self.horizons, Effort::FULL)).transpose()?;
-            dbgl!(
-                "   final -> modes {} error {:.3} score {:.3} at noise {}",
-                candidate.automaton.modes.len(),
-                candidate.error,
-                candidate.score(),
-                candidate.at_noise
-            );
         }
         self.choose()
     }

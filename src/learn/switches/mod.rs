@@ -1,8 +1,10 @@
 //! Turns labelled probes into visits, and finds the switch between each two.
 
 mod instant;
+mod regroup;
 mod stepper;
 mod stretches;
+mod timing;
 
 use std::ops::{Range, RangeInclusive};
 
@@ -11,10 +13,11 @@ use rayon::prelude::*;
 use self::instant::Side;
 pub(super) use self::stepper::{Dynamics, Stepper};
 use self::stretches::{Stretch, Stretches};
+pub(super) use self::timing::follows_step;
 use super::modes::{Flow, Labelling, Problem, Run};
-use super::numeric::{least_by, mean, spread};
+use super::numeric::{mean, spread};
 use super::prepare::{MOST_BLUR, TOLERANCE_IN_SIGMAS};
-use crate::automaton::{Role, Timing, Variables};
+use crate::automaton::Variables;
 use crate::expr::VarId;
 
 /// Flows whose error is within this factor of the noise may be the true ones.
@@ -169,76 +172,6 @@ impl Segmentation {
         self
     }
 
-    /// Cuts each visit of `mode` where `sides` changes over its samples, and gives the rows where it is true a new
-    /// mode. Also gives the visit that each came from. `None` if a side is empty.
-    pub fn divided(
-        &self,
-        problem: &Problem,
-        mode: usize,
-        sides: impl Fn(&Range<usize>) -> Vec<bool>,
-    ) -> Option<(Self, Vec<usize>)> {
-        let (grid, added) = (problem.grid, self.flows.len());
-        let (mut visits, mut origins) = (Vec::<Visit>::new(), Vec::new());
-        for (origin, whole) in self.visits.iter().enumerate() {
-            visits.push(whole.clone());
-            origins.push(origin);
-            let sides = if whole.mode == mode { sides(&whole.samples) } else { Vec::new() };
-            let mut sample = whole.samples.start;
-            for run in sides.chunk_by(|a, b| a == b) {
-                let (side, row) =
-                    (if run[0] { added } else { mode }, (sample - grid.traces[whole.trace].start) * grid.stride);
-                let last = visits.last_mut()?;
-                // Noise makes a relay flicker at its threshold.
-                if sample == whole.samples.start
-                    || (last.samples.start == whole.samples.start && row <= *whole.rows.start() + 1)
-                {
-                    last.mode = side;
-                } else if side != last.mode
-                    && run.len() > problem.inset()
-                    && row > *last.rows.start()
-                    && row < *whole.rows.end()
-                {
-                    let next = Visit {
-                        mode: side,
-                        rows: row..=*whole.rows.end(),
-                        samples: sample..whole.samples.end,
-                        ..last.clone()
-                    };
-                    let time = problem.data.traces[whole.trace].time()[row];
-                    let exit = Switch {
-                        time,
-                        earliest: time,
-                        latest: time,
-                        located: false,
-                        jumps: Vec::new(),
-                        anchors: Default::default(),
-                    };
-                    (last.rows, last.samples.end, last.exit) = (*last.rows.start()..=row - 1, sample, Some(exit));
-                    visits.push(next);
-                    origins.push(origin);
-                }
-                sample += run.len();
-            }
-        }
-        let mut divided = Self { visits, ..self.clone() };
-        divided.flows.push(self.flows[mode].clone());
-        divided.scales.push(self.scales[mode].clone());
-        for side in [mode, added] {
-            let probes: Vec<usize> = divided
-                .visits
-                .iter()
-                .filter(|visit| visit.mode == side)
-                .flat_map(|visit| problem.core(&visit.samples))
-                .collect();
-            (probes.len() > problem.most_terms()).then_some(())?;
-            divided.flows[side] = problem.refit(&probes, &[&self.flows[mode]]);
-        }
-        if !problem.data.is_discrete() {
-            divided.refine(problem, &noise_levels(problem), true);
-        }
-        Some((divided, origins))
-    }
-
     /// The error of each flow within its own visits, as a multiple of the noise.
     pub fn error(&self, problem: &Problem) -> f64 {
         let (noise, rows) = (noise_levels(problem), |visit: &Visit| visit.rows.clone().count() as f64);
@@ -279,52 +212,6 @@ impl Segmentation {
             }
         }
         self.smoothed = Some(smoothed);
-    }
-
-    /// Drops each mode whose visits other flows follow as well, and moves each visit to a flow that follows it
-    /// clearly better. Simulation tells flows apart, and finds them equal, more surely than probes can.
-    fn regroup(&mut self, problem: &Problem, noise: &[f64]) -> bool {
-        /// A visit moves if that gains the square of four standard deviations.
-        const CLEAR_GAIN: f64 = 16.0;
-        /// Two fits of one flow differ by chance. Each coefficient, and two more, may cost this much of that.
-        const CHANCE: f64 = 12.0;
-        let mut modes: Vec<usize> =
-            (0..self.flows.len()).filter(|&mode| self.visits.iter().any(|visit| visit.mode == mode)).collect();
-        if modes.len() < 2 {
-            return false;
-        }
-        let costs = |flow: &Flow| stretches::costs(problem, self, flow, noise);
-        let costs: Vec<Vec<f64>> = self
-            .flows
-            .iter()
-            .enumerate()
-            .map(|(mode, flow)| if modes.contains(&mode) { costs(flow) } else { Vec::new() })
-            .collect();
-        let best = |visit: usize, among: &[usize]| {
-            least_by(among.iter().copied(), |&mode| costs[mode][visit]).unwrap_or(among[0])
-        };
-        let mut labels: Vec<usize> = self.visits.iter().map(|visit| visit.mode).collect();
-        while modes.len() > (*problem.data.spec.modes.start()).max(1) {
-            let loss = |&mode: &usize| {
-                let others: Vec<usize> = modes.iter().copied().filter(|&other| other != mode).collect();
-                let own = (0..labels.len()).filter(|&visit| labels[visit] == mode);
-                let coefficients: usize = self.flows[mode].iter().flatten().map(|formula| formula.terms.len()).sum();
-                own.map(|visit| costs[best(visit, &others)][visit] - costs[mode][visit]).sum::<f64>()
-                    - CHANCE * (coefficients + 2) as f64
-            };
-            let Some(dropped) = least_by(modes.iter().copied(), loss).filter(|mode| loss(mode) < 0.0) else { break };
-            modes.retain(|&mode| mode != dropped);
-            (0..labels.len()).for_each(|visit| {
-                labels[visit] = if labels[visit] == dropped { best(visit, &modes) } else { labels[visit] }
-            });
-        }
-        let mut changed = false;
-        for (index, visit) in self.visits.iter_mut().enumerate() {
-            let (own, rival) = (labels[index], best(index, &modes));
-            let mode = if costs[rival][index] + CLEAR_GAIN < costs[own][index] { rival } else { own };
-            changed |= std::mem::replace(&mut visit.mode, mode) != mode;
-        }
-        changed
     }
 
     fn locate(&mut self, problem: &Problem) {
@@ -412,60 +299,6 @@ impl Segmentation {
         self.flows = order.iter().map(|&mode| self.flows[mode].clone()).collect();
         self.scales = order.iter().map(|&mode| self.scales[mode].clone()).collect();
     }
-
-    /// The same with each switch at a row, and bracketed by that row and the one before.
-    pub fn on_rows(&self, problem: &Problem) -> Self {
-        let mut moved = self.clone();
-        for index in 0..moved.visits.len() {
-            let (visit, later) = moved.visits[index..].split_first_mut().expect("the index is in range");
-            let (Some(exit), Some(next)) = (&mut visit.exit, later.first_mut()) else { continue };
-            let (time, mut row) = (problem.data.traces[visit.trace].time(), exit.anchors[0].row);
-            row += usize::from(exit.located && exit.time - time[row] > time[row + 1] - exit.time);
-            (exit.time, exit.earliest, exit.latest, exit.located) =
-                (time[row], time[row.saturating_sub(1)], time[row], false);
-            if (*visit.rows.start()..*next.rows.end()).contains(&row) {
-                (visit.rows, next.rows) = (*visit.rows.start()..=row, row + 1..=*next.rows.end());
-            }
-        }
-        moved
-    }
-
-    /// The timings that the switches allow, the likelier first.
-    pub fn timings(&self, problem: &Problem) -> Vec<Timing> {
-        /// The mean cosine of the instants' phase between rows. Uniform phases give 0, and instants on rows give 1.
-        const ON_ROWS: f64 = 0.75;
-        /// With this many switches, uniform phases reach that cosine once in a hundred times.
-        const ENOUGH: usize = 5;
-        /// Even one switch is on a row by design if its cosine is this near to 1.
-        const SURELY_ON_ROWS: f64 = 0.9999;
-        if let Some(timing) = problem.data.spec.timing {
-            return vec![timing];
-        }
-        let switches = self.visits.iter().filter_map(|visit| Some((visit.trace, visit.exit.as_ref()?)));
-        let all = switches.clone().count();
-        let free: Vec<_> = switches.filter(|(trace, switch)| !follows_step(problem, *trace, switch)).collect();
-        let phase = |(trace, switch): &(usize, &Switch)| {
-            let offset = switch.time - problem.data.traces[*trace].time()[switch.anchors[0].row];
-            switch.located.then(|| (std::f64::consts::TAU * offset / problem.data.period).cos())
-        };
-        let phases: Vec<f64> = free.iter().filter_map(phase).collect();
-        let needed = if phases.len() >= ENOUGH { ON_ROWS } else { SURELY_ON_ROWS };
-        // Flows that miss the plant can't place a switch within a row.
-        let is_blurred = self.error(problem) > NEAR_NOISE;
-        match (all == 0 || is_blurred || !problem.data.is_even(), 3 * phases.len() >= all) {
-            (false, false) => vec![Timing::Continuous, Timing::Sampled],
-            (false, true) if mean(phases) >= needed => vec![Timing::Sampled],
-            _ => vec![Timing::Continuous],
-        }
-    }
-}
-
-/// Whether a held input steps at a switch, which is then its likely cause.
-pub(super) fn follows_step(problem: &Problem, trace: usize, switch: &Switch) -> bool {
-    let (trace, row) = (&problem.data.traces[trace], switch.anchors[0].row);
-    let held = problem.data.variables().with_role(|role| role == Role::Input { held: true });
-    let within = (row.max(1)..=row + 1).filter(|&row| (switch.earliest..=switch.latest).contains(&trace.time()[row]));
-    within.into_iter().any(|row| held.iter().any(|&id| trace.column(id)[row] != trace.column(id)[row - 1]))
 }
 
 /// The runs of the labelling that are more than a transition.

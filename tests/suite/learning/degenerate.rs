@@ -91,3 +91,17 @@ fn a_tolerance_far_below_the_noise_is_named() {
     };
     assert!(said.contains("tolerance"), "{said}");
 }
+
+#[test]
+fn huge_and_tiny_values_are_learned_or_named() {
+    for unit in [1e100, 1e-100, 1e300, 1e-300] {
+        let mut plant = plants::heater();
+        for recording in plant.training.iter_mut().chain([&mut plant.fresh]) {
+            *recording = recording.clone().distorted(|sample, _| unit * sample);
+        }
+        match try_learn(plant.spec, &plant.training) {
+            Ok(learned) => assert_matches(&learned, &plant, EXACT),
+            Err(error) => assert!(error.to_string().contains("`x`"), "{unit:e}: {error}"),
+        }
+    }
+}

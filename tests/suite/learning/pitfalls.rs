@@ -2,7 +2,9 @@
 
 use modeforge::automaton::Comparison::AtLeast;
 use modeforge::automaton::{LocationId, Timing, Variables};
-use modeforge::expr::rounded;
+use modeforge::expr::{Expr, rounded};
+use modeforge::spec::Domain;
+use modeforge::{Automaton, Spec};
 use rand::Rng;
 
 use super::{EXACT, assert_matches, flows, inequalities, recover};
@@ -96,6 +98,33 @@ fn a_noisy_signal_with_jumps() {
     assert_matches(&learn(plant.spec, &plant.noisy(0.01, 3)), &plant, 0.03);
 }
 
+/// Reads an expression over the heater's state, as a spec would.
+fn parsed(text: &str) -> Expr {
+    let spec = Spec::parse(&format!("state x\nflow x' in linear {{ {text} }}"), "printed").unwrap();
+    let Domain::Linear(terms) = &spec.flows[0].domain else { unreachable!() };
+    terms[0].clone()
+}
+
+#[test]
+fn the_printed_equations_behave_as_the_saved_model() {
+    // A large offset makes the terms of a flow nearly cancel, so that every printed digit counts.
+    let plant = plants::heater();
+    let shifted = |recording: &Recording| recording.clone().distorted(|sample, _| sample + 101_325.0);
+    let learned = learn(plant.spec, &plant.noisy(0.002, 4).iter().map(shifted).collect::<Vec<_>>()).automaton;
+    let saved = Automaton::from_json(&learned.to_json(), "model.json").unwrap();
+    let (shown, mut typed) = (learned.to_string(), saved.clone().into_parts());
+    let sides = shown.lines().filter_map(|line| line.trim().strip_prefix("x' = "));
+    typed.modes.iter_mut().zip(sides).for_each(|(mode, side)| {
+        mode.flow[0] = modeforge::automaton::Equation::new(mode.flow[0].target, parsed(side));
+    });
+    let guards = shown.lines().filter_map(|line| line.split_once(" when x ")?.1.split_whitespace().nth(1));
+    typed.edges.iter_mut().zip(guards).for_each(|(edge, text)| edge.guard.0[0][0].threshold = text.parse().unwrap());
+    assert_ne!(typed, *saved);
+    let fresh = shifted(&plant.fresh);
+    let errors = (fresh.error(&saved), fresh.error(&Automaton::new(typed).unwrap()));
+    assert!((errors.0 - errors.1).abs() < EXACT, "{errors:?}");
+}
+
 fn with_column(noise: f64, column: impl Fn(&[f64]) -> Vec<f64>) {
     let mut plant = plants::heater();
     plant.training = plant.noisy(noise, 5);
@@ -153,4 +182,12 @@ fn the_stated_error_is_that_of_a_simulation() {
         let (stated, found) = (learned.findings.free_run[0].2, noisy[0].error(&learned.automaton));
         assert!(stated < 0.02 && found < 0.02, "{stated} is stated, and {found} found");
     }
+}
+
+#[test]
+fn a_ball_that_comes_to_rest_stays_on_the_floor() {
+    let model = Model::from(crate::systems::resting_ball().automaton.into_parts());
+    let plant = Plant::new(model, "state h\nflow h'' in matrix", &[[2.0, 0.0], [1.3, 0.0], [1.6, 0.5]], 600);
+    let error = plant.fresh.error(&learn(plant.spec, &plant.training).automaton);
+    assert!(error < 1e-3, "{error}");
 }

@@ -5,7 +5,7 @@ use modeforge::automaton::{Inequality, Timing, Variables};
 use modeforge::simulate::simulate;
 use rand::Rng;
 
-use super::{flows, inequalities, recover, shape, short};
+use super::{EXACT, assert_matches, flows, inequalities, recover, shape, short};
 use crate::plants::{self, Plant};
 use crate::recording::{Recording, even, learn, seeded};
 use crate::systems::{self, Model, WARMUP, affine, is, num, var};
@@ -146,6 +146,18 @@ fn a_difference_equation_may_switch_at_every_row() {
     assert_eq!(flows(&learned.automaton), laws);
     let error = record(400).error(&learned.automaton);
     assert!(error < 0.01, "{error}");
+}
+
+#[test]
+fn learning_goes_on_past_rows_that_no_flow_explains() {
+    let (mut plant, mut random) = (plants::heater(), seeded(3));
+    let garbled = 200..230;
+    plant.training[0].measured[0].1[garbled.clone()].fill_with(|| random.random_range(15.0..25.0));
+    let learned = learn(plant.spec, &plant.training);
+    assert_matches(&learned, &plant, EXACT);
+    let explained = |row| learned.segments.iter().any(|s| s.trace == 0 && (s.first_row..=s.last_row).contains(&row));
+    assert_eq!((0..500).filter(|row| !explained(*row)).collect::<Vec<_>>(), garbled.clone().collect::<Vec<_>>());
+    assert_eq!(learned.findings.unexplained_rows, garbled.len());
 }
 
 #[test]

@@ -1,0 +1,125 @@
+//! Changes which visits belong to which mode, once the probes have had their say.
+
+use std::ops::Range;
+
+use super::{Segmentation, Switch, Visit, noise_levels, stretches};
+use crate::learn::modes::{Flow, Problem};
+use crate::learn::numeric::least_by;
+
+impl Segmentation {
+    /// Drops each mode whose visits other flows follow as well, and moves each visit to a flow that follows it
+    /// clearly better. Simulation tells flows apart, and finds them equal, more surely than probes can.
+    pub(super) fn regroup(&mut self, problem: &Problem, noise: &[f64]) -> bool {
+        /// A visit moves if that gains the square of four standard deviations.
+        const CLEAR_GAIN: f64 = 16.0;
+        /// Two fits of one flow differ by chance. Each coefficient, and two more, may cost this much of that.
+        const CHANCE: f64 = 12.0;
+        let mut modes: Vec<usize> =
+            (0..self.flows.len()).filter(|&mode| self.visits.iter().any(|visit| visit.mode == mode)).collect();
+        if modes.len() < 2 {
+            return false;
+        }
+        let costs = |flow: &Flow| stretches::costs(problem, self, flow, noise);
+        let costs: Vec<Vec<f64>> = self
+            .flows
+            .iter()
+            .enumerate()
+            .map(|(mode, flow)| if modes.contains(&mode) { costs(flow) } else { Vec::new() })
+            .collect();
+        let best = |visit: usize, among: &[usize]| {
+            least_by(among.iter().copied(), |&mode| costs[mode][visit]).unwrap_or(among[0])
+        };
+        let mut labels: Vec<usize> = self.visits.iter().map(|visit| visit.mode).collect();
+        while modes.len() > (*problem.data.spec.modes.start()).max(1) {
+            let loss = |&mode: &usize| {
+                let others: Vec<usize> = modes.iter().copied().filter(|&other| other != mode).collect();
+                let own = (0..labels.len()).filter(|&visit| labels[visit] == mode);
+                let coefficients: usize = self.flows[mode].iter().flatten().map(|formula| formula.terms.len()).sum();
+                own.map(|visit| costs[best(visit, &others)][visit] - costs[mode][visit]).sum::<f64>()
+                    - CHANCE * (coefficients + 2) as f64
+            };
+            let Some(dropped) = least_by(modes.iter().copied(), loss).filter(|mode| loss(mode) < 0.0) else { break };
+            modes.retain(|&mode| mode != dropped);
+            (0..labels.len()).for_each(|visit| {
+                labels[visit] = if labels[visit] == dropped { best(visit, &modes) } else { labels[visit] }
+            });
+        }
+        let mut changed = false;
+        for (index, visit) in self.visits.iter_mut().enumerate() {
+            let (own, rival) = (labels[index], best(index, &modes));
+            let mode = if costs[rival][index] + CLEAR_GAIN < costs[own][index] { rival } else { own };
+            changed |= std::mem::replace(&mut visit.mode, mode) != mode;
+        }
+        changed
+    }
+
+    /// Cuts each visit of `mode` where `sides` changes over its samples, and gives the rows where it is true a new
+    /// mode. Also gives the visit that each came from. `None` if a side is empty.
+    pub fn divided(
+        &self,
+        problem: &Problem,
+        mode: usize,
+        sides: impl Fn(&Range<usize>) -> Vec<bool>,
+    ) -> Option<(Self, Vec<usize>)> {
+        let (grid, added) = (problem.grid, self.flows.len());
+        let (mut visits, mut origins) = (Vec::<Visit>::new(), Vec::new());
+        for (origin, whole) in self.visits.iter().enumerate() {
+            visits.push(whole.clone());
+            origins.push(origin);
+            let sides = if whole.mode == mode { sides(&whole.samples) } else { Vec::new() };
+            let mut sample = whole.samples.start;
+            for run in sides.chunk_by(|a, b| a == b) {
+                let (side, row) =
+                    (if run[0] { added } else { mode }, (sample - grid.traces[whole.trace].start) * grid.stride);
+                let last = visits.last_mut()?;
+                // Noise makes a relay flicker at its threshold.
+                if sample == whole.samples.start
+                    || (last.samples.start == whole.samples.start && row <= *whole.rows.start() + 1)
+                {
+                    last.mode = side;
+                } else if side != last.mode
+                    && run.len() > problem.inset()
+                    && row > *last.rows.start()
+                    && row < *whole.rows.end()
+                {
+                    let next = Visit {
+                        mode: side,
+                        rows: row..=*whole.rows.end(),
+                        samples: sample..whole.samples.end,
+                        ..last.clone()
+                    };
+                    let time = problem.data.traces[whole.trace].time()[row];
+                    let exit = Switch {
+                        time,
+                        earliest: time,
+                        latest: time,
+                        located: false,
+                        jumps: Vec::new(),
+                        anchors: Default::default(),
+                    };
+                    (last.rows, last.samples.end, last.exit) = (*last.rows.start()..=row - 1, sample, Some(exit));
+                    visits.push(next);
+                    origins.push(origin);
+                }
+                sample += run.len();
+            }
+        }
+        let mut divided = Self { visits, ..self.clone() };
+        divided.flows.push(self.flows[mode].clone());
+        divided.scales.push(self.scales[mode].clone());
+        for side in [mode, added] {
+            let probes: Vec<usize> = divided
+                .visits
+                .iter()
+                .filter(|visit| visit.mode == side)
+                .flat_map(|visit| problem.core(&visit.samples))
+                .collect();
+            (probes.len() > problem.most_terms()).then_some(())?;
+            divided.flows[side] = problem.refit(&probes, &[&self.flows[mode]]);
+        }
+        if !problem.data.is_discrete() {
+            divided.refine(problem, &noise_levels(problem), true);
+        }
+        Some((divided, origins))
+    }
+}
