@@ -27,7 +27,7 @@ const PART_OF_A_MODE: f64 = 0.25;
 const UNCONFIRMED: f64 = 3.0;
 /// A mode keeps coming back if it has this many visits.
 const RETURNS: usize = 2;
-/// Switches without a guard count as this many modes, so that guards that are nearly right come first.
+/// Switches without a guard, or guards that runs never use, count as this many modes, so that guards that are nearly right come first.
 const UNGUARDED: f64 = 5.0;
 /// Error below this share of the noise's variance is lost in the uncertainty of the noise.
 const NEGLIGIBLE: f64 = 0.03;
@@ -49,6 +49,8 @@ pub(super) struct Candidate {
     /// Whether runs leave nothing but noise, and whether they do so between the switches that no guard explains.
     pub at_noise: bool,
     pub flows_at_noise: bool,
+    /// Whether its runs use each mode where the segments do.
+    pub keeps_modes: bool,
     /// The runs that were fitted to the traces, each with its last row.
     pub fitted: Vec<(Outset, usize)>,
     /// The rows that each mode explains, by trace and row.
@@ -121,6 +123,7 @@ impl Candidate {
             flow_error,
             at_noise: false,
             flows_at_noise: false,
+            keeps_modes: true,
             fitted: Vec::new(),
             segments: Vec::new(),
             stretches: Vec::new(),
@@ -151,7 +154,7 @@ impl Candidate {
             parts as f64 * (1.0 + UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2))
         };
         let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
-        let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0);
+        let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0) + if self.keeps_modes { 0.0 } else { UNGUARDED };
         // Flows that leave only noise, and that keep coming back, are real even if no guard says when.
         let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len();
         score(self.error, size).min(if is_real { score(1.0, size + UNGUARDED) } else { f64::INFINITY })

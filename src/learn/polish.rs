@@ -12,7 +12,7 @@ use super::modes::Problem;
 use super::numeric::multiple_shooting::{Estimate, Fit, Pieces};
 use super::numeric::{mean, spread};
 use super::parameters::NUDGE;
-use super::runs::{Outset, Runs};
+use super::runs::{Outset, Runs, STEPS_A_ROW};
 use super::tunable::Tunable;
 use crate::expr::VarId;
 use crate::simulate::Simulator;
@@ -27,8 +27,6 @@ const ENOUGH_VISITS: usize = 6;
 const SEEN_VISITS: usize = 4;
 /// Solver error that is far below any noise, and still far below a finite difference's effect.
 const SOLVER_TOLERANCE: f64 = 1e-7;
-/// A ball that rests on the floor takes about this many steps a row. Any flow that the rows show takes fewer.
-const STEPS_A_ROW: usize = 50;
 /// A normal distribution's standard deviation over its mean absolute value.
 const SIGMA_PER_MEAN: f64 = 1.2533;
 /// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
@@ -318,7 +316,7 @@ pub(super) fn polish(
         .iter()
         .map(|templates| parameters.rebuilt(templates, &estimate.parameters, &standard_errors))
         .collect();
-    let starts = shots
+    let starts: Vec<_> = shots
         .pieces
         .iter()
         .zip(estimate.starts)
@@ -327,6 +325,7 @@ pub(super) fn polish(
     // A run that holds over a long horizon holds over a short one, even if a poor start there said otherwise.
     (1..errors.len()).rev().for_each(|level| errors[level - 1] = errors[level - 1].min(errors[level]));
     errors.resize(compared, errors[errors.len() - 1]);
+    candidate.keeps_modes = runs.keep_modes(&automaton, &starts);
     candidate.error = mean(errors.iter().map(|error| error.ln())).exp();
     (candidate.at_noise, candidate.flows_at_noise) = (at_noise, outcome.at_noise);
     (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, starts);

@@ -12,6 +12,9 @@ use crate::{Automaton, Trace};
 /// A run through a switch that no fit has seen may stray by this many tolerances.
 const TAIL_TOLERANCES: f64 = 3.0;
 
+/// A ball that rests on the floor takes about this many steps a row. Any flow that the rows show takes fewer.
+pub(super) const STEPS_A_ROW: usize = 50;
+
 /// Where a run begins.
 #[derive(Debug, Clone)]
 pub(super) struct Outset {
@@ -180,6 +183,29 @@ impl<'a> Runs<'a> {
             });
         }
         locations
+    }
+
+    /// Whether the runs of `pieces` are in each mode for a fair share of the rows that its visits hold.
+    ///
+    /// A fit may move a threshold until a mode is never entered. The segments would then describe another model.
+    pub fn keep_modes(&self, automaton: &Automaton, pieces: &[(Outset, usize)]) -> bool {
+        /// Runs that have drifted out of step still reach this share.
+        const FAIR_SHARE: f64 = 0.3;
+        let (visits, mut simulator) = (&self.found.visits, Simulator::new(automaton));
+        simulator.limit_steps(STEPS_A_ROW);
+        let (mut held, mut kept) = (vec![0u32; automaton.modes.len()], vec![0u32; automaton.modes.len()]);
+        for (outset, last) in pieces {
+            self.run(&mut simulator, outset, &outset.start, *last, |row, state| {
+                let index = visits.partition_point(|visit| (visit.trace, *visit.rows.end()) < (outset.trace, row));
+                if let Some(visit) =
+                    visits.get(index).filter(|visit| visit.trace == outset.trace && visit.rows.contains(&row))
+                {
+                    held[visit.mode] += 1;
+                    kept[visit.mode] += u32::from(automaton.locations[state.location.0].mode.0 == visit.mode);
+                }
+            });
+        }
+        held.iter().zip(kept).all(|(held, kept)| f64::from(kept) >= FAIR_SHARE * f64::from(*held))
     }
 
     /// For each signal, the sum of the squared errors of a run to the end of its trace, their number and the largest.

@@ -218,7 +218,12 @@ impl<P: Pieces> Fit<'_, P> {
         let redundancy = estimate.redundancy();
         let unit = redundancy * (estimate.samples() as f64 / redundancy).ln().max(2.0);
         let prices: Vec<f64> = optional.iter().map(|(_, price)| unit * price).collect();
-        let support = absolute.without_leading(fixed.len()).solve_sparse(&prices, optional.len()).support();
+        let chosen = absolute.without_leading(fixed.len()).solve_sparse(&prices, optional.len()).coefficients;
+        // The pieces say nothing against a parameter that none of them depends on.
+        let is_idle = |column: usize| absolute.matrix().column(column).iter().all(|entry| *entry == 0.0);
+        let is_kept =
+            |&i: &usize| chosen[i] != 0.0 || (is_idle(fixed.len() + i) && estimate.parameters[optional[i].0] != 0.0);
+        let support: Vec<usize> = (0..optional.len()).filter(is_kept).collect();
         let used = |estimate: &Estimate| -> Vec<usize> {
             (0..optional.len()).filter(|&i| estimate.parameters[optional[i].0] != 0.0).collect()
         };
@@ -227,7 +232,9 @@ impl<P: Pieces> Fit<'_, P> {
         }
         let columns: Vec<usize> = (0..fixed.len()).chain(support.iter().map(|i| fixed.len() + i)).collect();
         let mut change = absolute.solve(all.len(), &columns, all.len()).coefficients;
-        (fixed.len()..all.len()).for_each(|column| change[column] -= estimate.parameters[all[column]]);
+        (fixed.len()..all.len())
+            .filter(|&column| !is_idle(column))
+            .for_each(|column| change[column] -= estimate.parameters[all[column]]);
         let mut trial = self.moved(estimate, &all, &factors, &change);
         self.descend(&mut trial, &columns.iter().map(|&column| all[column]).collect::<Vec<_>>(), steps);
         let own_scales = std::mem::replace(&mut trial.scales, estimate.scales.clone());
