@@ -76,13 +76,16 @@ impl Candidate {
                     continue;
                 }
                 let candidate = Self::with(problem, found.clone(), structure, timing, horizons, effort)?;
-                let is_enough = candidate.flow_error > NEAR_NOISE && candidate.structure.unexplained.is_empty();
+                let is_enough = candidate.flow_error > NEAR_NOISE
+                    && candidate.structure.unexplained.is_empty()
+                    && candidate.structure.edges.iter().all(|edge| edge.from != edge.to);
                 let done = candidate.at_noise || (problem.is_exact() && candidate.error <= EXACT_RUN);
                 best = best.filter(|best| !done && best.score() <= candidate.score()).or(Some(candidate));
                 if done {
                     break 'search;
                 }
-                // Flows that miss the plant leave nothing for a keener guard to fit but their own error.
+                // Flows that miss the plant leave nothing for a keener guard to fit but their own error. A self-loop
+                // may need a side condition, though.
                 if is_enough {
                     break;
                 }

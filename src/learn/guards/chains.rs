@@ -46,13 +46,10 @@ impl<'a> Settling<'a, '_> {
         if self.graph.evidence.problem.is_exact() { 1 } else { 2 }
     }
 
+    /// Whether a link's location has more than one clause to choose from.
     fn is_contested(&self, link: usize) -> bool {
-        self.graph
-            .links
-            .iter()
-            .filter(|other| other.from == self.graph.links[link].from && !other.clauses.is_empty())
-            .count()
-            > 1
+        let siblings = self.graph.links.iter().filter(|other| other.from == self.graph.links[link].from);
+        siblings.map(|other| other.clauses.len()).sum::<usize>() > 1
     }
 
     /// The switches at which a run takes some edge, but ends in the wrong location, each with its chain.

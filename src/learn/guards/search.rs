@@ -395,6 +395,13 @@ impl Search<'_> {
         let bounding = |direction: Direction, price: f64| {
             let (high, _) = extremes(above.iter().map(|point| direction.of(point)));
             let (_, low) = extremes(below.iter().map(|point| direction.of(point)).filter(|x| *x < high));
+            // A reset may leave the state right on the trigger, so the side condition keeps that out too if it can.
+            let reset = trial.covered.iter().map(|&i| direction.of(&switches[i].arrival)).filter(|x| *x < high);
+            let low = if low.is_finite() && self.evidence.timing == Timing::Discrete {
+                reset.fold(low, f64::max)
+            } else {
+                low
+            };
             let margin = (high - low) / direction.size(&self.evidence.sizes);
             low.is_finite().then(|| with(Half { direction, threshold: 0.5 * (low + high) }, price - TIE * margin))
         };

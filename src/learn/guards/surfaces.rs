@@ -15,6 +15,10 @@ const APART: f64 = 4.0;
 /// Rounded weights are kept if they leave this share of the widest margin.
 const KEPT_MARGIN: f64 = 0.3;
 
+/// A point near a trigger that also fails a side condition is the side condition's to keep out, as the state after a
+/// bounce is. So a trigger's margin counts only this much.
+const TRIGGER_WEIGHT: f64 = 0.01;
+
 /// The place of an inequality: its link, clause and position.
 type Place = [usize; 3];
 
@@ -97,7 +101,8 @@ fn collect<'a>(graph: &Graph<'a>, witnesses: &[Witness<'a>]) -> Vec<Surface<'a>>
     let bar = |clauses: &mut Vec<Vec<Surface<'a>>>, point: &'a [f64]| {
         for clause in clauses {
             let margin = |own: &&mut Surface| {
-                (own.half.direction.of(point) - own.half.threshold) / own.half.direction.size(&evidence.sizes)
+                let weight = if own.places[0].0[2] == 0 { TRIGGER_WEIGHT } else { 1.0 };
+                weight * (own.half.direction.of(point) - own.half.threshold) / own.half.direction.size(&evidence.sizes)
             };
             least_by(clause.iter_mut().filter(|own| !own.half.holds(point)), margin)
                 .into_iter()

@@ -318,12 +318,27 @@ fn visits(labelling: &Labelling) -> Vec<Visit> {
         }
         let (all, live) = (&grid.traces[run.trace], run.probes.clone().filter(|&probe| problem.live[probe]).count());
         // Among garbled rows, a few fit any flow by chance.
-        let is_chance = problem.is_exact()
-            && !problem.data.is_discrete()
-            && run.probes.len() <= BRIDGED_SAMPLES
-            && run.probes.clone().all(|probe| grid.blur[probe] > MOST_BLUR);
+        let near = run.probes.start.saturating_sub(BRIDGED_SAMPLES).max(all.start)
+            ..(run.probes.end + BRIDGED_SAMPLES).min(all.end);
+        let is_lone = run.probes.len() <= BRIDGED_SAMPLES
+            && 3 * near
+                .clone()
+                .filter(|&probe| labelling.label(probe).is_none() || grid.blur[probe] > MOST_BLUR)
+                .count()
+                > 2 * near.len();
+
+        let is_chance = problem.is_exact() && !problem.data.is_discrete() && is_lone;
         let Some(mode) = run.mode.filter(|_| live >= least && !is_chance) else { continue };
-        let first = if run.probes.start == all.start { 0 } else { grid.row(run.trace, run.probes.start) };
+        // After unexplained rows, a visit begins with the row that its first probe starts from.
+        let is_resumed = problem.inset() > 0
+            && index > 0
+            && runs[index - 1].mode.is_none()
+            && runs[index - 1].probes.len() > BRIDGED_SAMPLES;
+        let first = if run.probes.start == all.start {
+            0
+        } else {
+            grid.row(run.trace, run.probes.start - usize::from(is_resumed))
+        };
         let last = if run.probes.end == all.end {
             problem.data.traces[run.trace].rows() - 1
         } else {
