@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parent.parent
 LIMIT = 1e-3  # of the mean error over a signal's range
 WARMUP = 20
 TIMEOUT = 300  # seconds for one command
@@ -131,11 +132,9 @@ def check(program: Path, case: Case) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
-    parser.add_argument("scorer", type=Path, help="the folder with the scorer's cases.py and systems.toml")
     parser.add_argument("--all", action="store_true", help="every system of the scorer, on each tier that has a spec")
     args = parser.parse_args()
-    own = examples(Path(__file__).resolve().parent.parent / "examples")
-    cases = [*own, *scorer_systems(args.scorer.resolve(), None if args.all else SYSTEMS)]
+    cases = [*examples(ROOT / "examples"), *scorer_systems(ROOT / "benches/score", None if args.all else SYSTEMS)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = list(pool.map(lambda case: check(args.program.resolve(), case), cases))
     print(f"OpenModelica agrees on {sum(passed)} of {len(passed)}")
