@@ -18,36 +18,29 @@
 //! ```
 
 pub mod automaton;
-
 pub mod check;
-
 pub mod error;
-
 pub mod export;
-
 pub mod expr;
-
 pub mod import;
-
 pub mod init;
-
 pub mod learn;
-
-mod limits;
-
 pub mod report;
-
 pub mod results;
-
-mod sets;
-
 pub mod simulate;
-
 pub mod spec;
-
-mod text;
-
 pub mod trace;
+
+mod cells;
+mod fault;
+mod interchange;
+mod layout;
+mod limits;
+mod names;
+mod sets;
+mod statistics;
+mod syntax;
+mod text;
 
 pub use automaton::Automaton;
 pub use error::{Error, Result};

@@ -1,11 +1,16 @@
 //! How large a spec or a model may be. Each limit is far above ordinary use, and input past it is refused at once.
 
+use crate::fault::{Fault, Parsed};
 use crate::{Error, Result};
 
 /// Bytes in a spec. The longest list of terms fits many times over.
 pub(crate) const SPEC_BYTES: usize = 1 << 20;
 /// Bytes in a model file: thousands of modes and edges.
 pub(crate) const MODEL_BYTES: usize = 16 << 20;
+/// Words and signs in a Modelica model. Each costs the parser up to 500 bytes.
+pub(crate) const TOKENS: usize = 1_000_000;
+/// Bytes in one formula of a model file or a SpaceEx model, for the same reason. It is the size of a whole spec.
+pub(crate) const FORMULA_BYTES: usize = SPEC_BYTES;
 /// Columns in a trace file, used or not. A simulator may save every variable of a large model.
 pub(crate) const COLUMNS: usize = 100_000;
 /// States, inputs and outputs together.
@@ -37,6 +42,12 @@ pub(crate) const MODEL: FileKind = FileKind { name: "a model file", bytes: MODEL
 pub(crate) const MODELICA: FileKind = FileKind { name: "a Modelica model", bytes: MODEL_BYTES };
 pub(crate) const SPACEEX: FileKind = FileKind { name: "a SpaceEx model", bytes: MODEL_BYTES };
 pub(crate) const SPACEEX_CONFIG: FileKind = FileKind { name: "a SpaceEx configuration", bytes: SPEC_BYTES };
+
+/// Refuses a formula that is too long to parse.
+pub(crate) fn check_formula(text: &str) -> Parsed<()> {
+    let fault = || Fault::new(0..0, format!("this is too long: a formula may have {FORMULA_BYTES} bytes"));
+    (text.len() <= FORMULA_BYTES).then_some(()).ok_or_else(fault)
+}
 
 impl FileKind {
     /// Refuses a file that is too long.

@@ -15,7 +15,10 @@ pub use variables::{Role, Variable, Variables};
 
 use crate::Result;
 use crate::expr::{Expr, VarId};
-use crate::trace::Layout;
+use crate::layout::Layout;
+
+/// The name of a model whose spec has no `system` line.
+pub(crate) const DEFAULT_NAME: &str = "learned";
 
 /// The index of a [`Mode`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,6 +75,13 @@ pub struct Bounds {
     pub low: f64,
     /// The greatest value.
     pub high: f64,
+}
+
+impl Bounds {
+    /// The least range that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
 }
 
 /// A node of the automaton.
@@ -221,7 +231,7 @@ impl Automaton {
     /// The values that a variable took in training, if known.
     pub fn seen(&self, id: VarId) -> Option<Bounds> {
         let each = self.locations.iter().filter_map(|location| location.seen.get(id.0).copied());
-        each.reduce(|a, b| Bounds { low: a.low.min(b.low), high: a.high.max(b.high) })
+        each.reduce(Bounds::hull)
     }
 }
 

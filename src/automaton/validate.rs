@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::{Edge, Equation, Location, LocationId, Mode, Parts, Role, Timing, Variable, Variables};
 use crate::expr::{Expr, VarId};
-use crate::spec::syntax::{check_nesting, is_identifier};
-use crate::trace::Clock;
+use crate::layout::Clock;
+use crate::syntax::{check_nesting, is_identifier};
 use crate::{Error, Result, limits};
 
 /// The rule that a part breaks, if any.

@@ -17,8 +17,9 @@ pub(crate) use monitor::{Monitor, Observer};
 pub(crate) use tally::Tally;
 pub use verdict::{Cause, Deviation, SignalError, Verdict};
 
-use crate::automaton::{Accuracy, Bounds};
+use crate::automaton::Accuracy;
 use crate::expr::VarId;
+use crate::statistics::size;
 use crate::trace::Stream;
 use crate::{Automaton, Error, Result, Trace};
 
@@ -118,10 +119,13 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
             (None, Some(trained)) => {
                 let own = (NOISE_LIMIT * trained.free_run.unwrap_or(0.0)).min(MOST_WIDENING * trained.tolerance);
                 let tolerance = trained.tolerance.max(NOISE_LIMIT * trained.noise).max(own);
-                let least = LEAST_TOLERANCE * automaton.seen(signal).map_or(1.0, size);
+                let least = LEAST_TOLERANCE * automaton.seen(signal).map_or(1.0, |seen| size([seen.low, seen.high]));
                 Some(if tolerance > least { Accuracy { tolerance, ..*trained } } else { exact(least) })
             }
-            (None, None) => bounds(traces, signal).map(|bounds| exact(IMPORTED_TOLERANCE * size(bounds))),
+            (None, None) => {
+                let samples = || traces.iter().flat_map(|trace| trace.column(signal)).copied();
+                samples().any(f64::is_finite).then(|| exact(IMPORTED_TOLERANCE * size(samples())))
+            }
         };
         let accuracy = accuracy.filter(|accuracy| accuracy.tolerance.is_finite() && accuracy.tolerance > 0.0);
         accuracy.ok_or_else(|| invalid(&automaton.variables[signal].name, "it needs a tolerance above 0".into()))
@@ -134,17 +138,4 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
 /// Whether the model's own error, more than noise, sets a signal's ε.
 fn is_approximate(accuracy: &Accuracy) -> bool {
     accuracy.tolerance > 2.0 * NOISE_LIMIT * accuracy.noise
-}
-
-/// The range of a signal's samples.
-fn bounds(traces: &[Trace], signal: VarId) -> Option<Bounds> {
-    let samples = traces.iter().flat_map(|trace| trace.column(signal)).filter(|sample| !sample.is_nan());
-    samples
-        .map(|&x| Bounds { low: x, high: x })
-        .reduce(|a, b| Bounds { low: a.low.min(b.low), high: a.high.max(b.high) })
-}
-
-/// The width of a range, or the size of a constant.
-fn size(Bounds { low, high }: Bounds) -> f64 {
-    [(high - low).min(f64::MAX), high.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
 }

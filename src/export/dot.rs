@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::names::comment;
 use super::{File, Target, render};
 use crate::automaton::LocationId;
+use crate::names::comment;
 use crate::{Automaton, Result};
 
 /// Longer lines of a label are wrapped, since one long equation would stretch the whole diagram.

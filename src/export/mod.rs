@@ -3,9 +3,8 @@
 mod code;
 mod dot;
 mod fmu;
-pub(crate) mod modelica;
-pub(crate) mod names;
-pub(crate) mod spaceex;
+mod modelica;
+mod spaceex;
 
 pub use spaceex::Verification;
 

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use crate::automaton::{
     Edge, Equation, Guard, Location, LocationId, Mode, ModeId, Parts, Role, Start, Timing, Variables,
 };
-use crate::export::names::{Case, Namer};
 use crate::expr::{Expr, VarId};
-use crate::spec::syntax::is_identifier;
-use crate::trace::Layout;
+use crate::layout::Layout;
+use crate::names::{Case, Namer};
+use crate::syntax::is_identifier;
 use crate::{Automaton, Error, Result};
 
 /// With no step given, a run has this many, as in OpenModelica.

@@ -1,10 +1,8 @@
 //! Front ends for other tools' models. `docs/modelica.md` and `docs/spaceex.md` say what each reads.
 
 mod draft;
-mod evaluate;
 mod modelica;
-pub(crate) mod spaceex;
-mod syntax;
+mod spaceex;
 
 use std::path::Path;
 

@@ -3,6 +3,7 @@
 mod differential;
 mod guards;
 mod integrator;
+pub(crate) mod run_file;
 mod simulator;
 mod warmup;
 
@@ -11,11 +12,11 @@ pub(crate) use guards::{GRAZE, PRECISION, STRETCH};
 pub(crate) use integrator::{CRAWL, LEAST_SHARE, PATIENCE, RECOVERED, SIZE_SHARE, seen_range};
 pub(crate) use simulator::SAME_INSTANT;
 pub use simulator::{RunState, Simulator, Switch};
-pub(crate) use warmup::median;
 pub use warmup::{Estimate, Estimator};
 
 use crate::automaton::{ModeId, Role, Timing, Variables};
 use crate::expr::{VarId, number, rounded};
+use crate::statistics::median;
 use crate::{Automaton, Result, Trace};
 
 /// The warm-up of a scenario that holds measurements to its last row, unless the caller gives one.
@@ -141,7 +142,7 @@ pub fn check_scenario(automaton: &Automaton, scenario: &Trace) -> Result<()> {
             );
         }
     } else if time.len() > 1 && !automaton.variables.with_role(|role| matches!(role, Role::Past { .. })).is_empty() {
-        let spacing = warmup::median(time.windows(2).map(|pair| pair[1] - pair[0]));
+        let spacing = median(time.windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(0.0);
         if (spacing - period).abs() > PERIOD_SLACK * period {
             let (spacing, period) = (short(spacing), short(period));
             return Err(scenario.error(format!(

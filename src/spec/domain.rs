@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::expression::{Reference, expression, function};
 use super::read::{once, whole_number};
 use super::scope::{Context, Scope};
-use super::syntax::{Fault, Node, Parsed, Rule, children};
 use super::{Operator, Symbolic};
 use crate::automaton::Variables;
 use crate::expr::{Expr, Op};
+use crate::fault::{Fault, Parsed};
 use crate::limits;
+use crate::syntax::expression::{Reference, expression, function};
+use crate::syntax::{Node, Rule, children};
 
 /// The terms of a `linear` domain, each once.
 pub(super) fn linear(node: &Node, scope: &mut Scope, context: Context) -> Parsed<Vec<Expr>> {

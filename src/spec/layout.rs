@@ -1,8 +1,9 @@
 //! The statements that say how trace files are read. `docs/traces.md` is their reference.
 
 use super::read::whole_number;
-use super::syntax::{Fault, Node, Parsed, Rule, child, children, listed, optional, unquote};
-use crate::trace::{Decimal, Header, Layout, Runs, Separator, TimeUnit};
+use crate::fault::{Fault, Parsed, listed};
+use crate::layout::{Decimal, Header, Layout, Runs, Separator, TimeUnit};
+use crate::syntax::{Node, Rule, child, children, optional, unquote};
 
 const UNITS: [(&str, TimeUnit); 7] = [
     ("ns", TimeUnit::Ns),

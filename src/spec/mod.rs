@@ -1,24 +1,19 @@
 //! The spec: which columns are states and inputs, and the candidate flow functions Φ.
 
 mod domain;
-pub(crate) mod expression;
 mod layout;
-pub(crate) mod names;
+mod names;
 mod read;
 mod scope;
-pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
-use crate::automaton::{Role, Timing, Variables};
+use crate::automaton::{DEFAULT_NAME, Role, Timing, Variables};
 use crate::expr::{Expr, Func, Op, VarId};
-use crate::trace::{Clock, Layout};
-use crate::{Error, Result, limits};
-
-/// The name of a model whose spec has no `system` line.
-pub(crate) const DEFAULT_NAME: &str = "learned";
+use crate::layout::{Clock, Layout};
+use crate::{Error, Result, limits, syntax};
 
 /// An operator that symbolic regression may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

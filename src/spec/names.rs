@@ -1,6 +1,6 @@
 //! Names that a spec can use for the columns of a trace.
 
-use super::syntax::is_identifier;
+use crate::syntax::is_identifier;
 
 /// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.
 pub(crate) fn unused(name: &str, taken: &[impl AsRef<str>]) -> String {

@@ -3,13 +3,14 @@
 use std::ops::RangeInclusive;
 
 use super::domain::{check_count, linear, symbolic};
-use super::expression::{Reference, Suffix, number};
 use super::scope::{Context, Scope};
-use super::syntax::{Fault, Node, Parsed, Rule, child, children, optional, parse, span, unquote};
 use super::{Candidates, Domain, Spec};
 use crate::automaton::{Role, Timing};
 use crate::expr::VarId;
-use crate::trace::{Clock, Layout};
+use crate::fault::{Fault, Parsed};
+use crate::layout::{Clock, Layout};
+use crate::syntax::expression::{Reference, Suffix, number};
+use crate::syntax::{Node, Rule, child, children, optional, parse, span, unquote};
 
 /// Far more rows or modes than a trace holds, yet safe to add and multiply.
 const LARGEST_COUNT: usize = 1_000_000_000;

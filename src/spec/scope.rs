@@ -1,11 +1,12 @@
 //! Declared signals, and what a spec's mentions of them mean.
 
-use super::expression::{Reference, Suffix};
 use super::names::unused;
-use super::syntax::{Fault, Node, Parsed, Rule, child, is_identifier, listed, optional, unquote};
 use crate::automaton::{Role, Variables};
 use crate::expr::{Expr, VarId};
+use crate::fault::{Fault, Parsed, listed};
 use crate::limits;
+use crate::syntax::expression::{Reference, Suffix};
+use crate::syntax::{Node, Rule, child, is_identifier, optional, unquote};
 
 /// Where a mention stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,6 @@ mod columnar;
 mod curve;
 mod gather;
 mod head;
-mod layout;
 mod names;
 mod plan;
 mod source;
@@ -22,12 +21,13 @@ mod table;
 use std::borrow::Cow;
 
 pub use curve::Cubic;
-pub use layout::{Clock, Decimal, Header, Layout, Runs, Separator, TimeUnit};
 pub use plan::Purpose;
 pub use source::STDIN;
 pub(crate) use stream::Stream;
 pub use survey::Survey;
 pub use table::{Table, read, read_all};
+
+pub use crate::layout::{Clock, Decimal, Header, Layout, Runs, Separator, TimeUnit};
 
 use crate::automaton::{Role, Variables};
 use crate::expr::{VarId, number};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::automaton::Timing;
-use crate::trace::Layout;
+use crate::layout::Layout;
 
 /// The value of `format`.
 pub(super) const FORMAT: &str = "modeforge";

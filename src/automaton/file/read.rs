@@ -9,9 +9,10 @@ use crate::automaton::{
     Start, Timing, Variables,
 };
 use crate::expr::{Expr, VarId};
+use crate::fault::{Fault, Parsed};
 use crate::limits;
-use crate::spec::expression::{Reference, Suffix, constant, expression};
-use crate::spec::syntax::{Fault, Node, Parsed, Rule, child, children, parse};
+use crate::syntax::expression::{Reference, Suffix, constant, expression};
+use crate::syntax::{Node, Rule, child, children, parse};
 
 pub(super) fn read(text: &str) -> Parsed<Parts> {
     let source = Source(text);
@@ -89,7 +90,7 @@ impl<'a> Source<'a> {
 
     /// Reads the contents of a string, and moves a fault in them to its place in the file.
     fn within<T>(self, text: &Text, read: impl FnOnce(&str) -> Parsed<T>) -> Parsed<T> {
-        read(&text.value).map_err(|fault| {
+        limits::check_formula(&text.value).and_then(|()| read(&text.value)).map_err(|fault| {
             let whole = self.span(&text.addresses);
             let (first, escaped) = (whole.start + 1, whole.len() != text.value.len() + 2);
             Fault { span: if escaped { whole } else { first + fault.span.start..first + fault.span.end }, ..fault }

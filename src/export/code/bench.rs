@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::Lowered;
 use crate::automaton::{Role, Timing};
-use crate::results::{push_text, write_runs};
+use crate::cells::push_text;
 use crate::simulate::Outset;
+use crate::simulate::run_file::write_runs;
 use crate::trace::Cubic;
 use crate::{Automaton, Result, Trace};
 

@@ -8,8 +8,8 @@ use super::leap::leap;
 use super::tuning::Tuning;
 use crate::automaton::{Clause, Equation, Inequality, LocationId, ModeId, Role, Timing, Variables};
 use crate::export::Float;
-use crate::export::names::{Case, Namer, comment};
 use crate::expr::{Expr, VarId};
+use crate::names::{Case, Namer, comment};
 use crate::simulate::{PATIENCE, RunState};
 use crate::{Automaton, Result};
 

@@ -8,8 +8,8 @@ use quick_xml::events::{BytesDecl, Event};
 use crate::Automaton;
 use crate::automaton::{Role, Timing};
 use crate::export::code::Lowered;
-use crate::export::names::{Case, Namer, comment};
 use crate::expr::number;
+use crate::names::{Case, Namer, comment};
 
 type Attributes = Vec<(&'static str, String)>;
 type Xml = Writer<Vec<u8>>;

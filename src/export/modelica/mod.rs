@@ -9,20 +9,16 @@ mod variables;
 
 use serde::Serialize;
 
-use super::names::{Case, Namer};
 use super::{File, Options, Target, render};
+use crate::automaton::DEFAULT_NAME;
 use crate::automaton::{Start, Timing, Variables};
 use crate::expr::number;
-use crate::spec::DEFAULT_NAME;
+use crate::interchange::{CONTINUOUS_SWITCHING, SAMPLED_SWITCHING};
+use crate::names::{Case, Namer};
 use crate::{Automaton, Result};
 use bench::Bench;
 use equations::{Branch, Statement};
 use variables::Declaration;
-
-/// The block that takes edges under continuous timing.
-pub(crate) const CONTINUOUS_SWITCHING: &str = include_str!("../../../templates/modelica/continuous.mo");
-/// The block that takes edges under sampled and discrete timing.
-pub(crate) const SAMPLED_SWITCHING: &str = include_str!("../../../templates/modelica/sampled.mo");
 
 /// Keywords, predefined types, attributes that no enumeration literal may hide, and the built-in names in use.
 const RESERVED: &str = "algorithm and annotation block break class connect connector constant constrainedby der \

@@ -5,7 +5,7 @@ use super::{Problem, refusal};
 use crate::Result;
 use crate::automaton::{Bounds, Guard, LocationId, Role, Timing, Variables};
 use crate::expr::{VarId, number};
-use crate::import::spaceex::{StateBox, read_box, read_set};
+use crate::interchange::states::{StateBox, read_box, read_set};
 
 /// With a clock, a period holds this many of the verifier's time steps.
 const STEPS_IN_A_PERIOD: f64 = 10.0;

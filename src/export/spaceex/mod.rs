@@ -6,15 +6,14 @@
 mod chain;
 mod config;
 mod continuous;
-pub(crate) mod notes;
 mod ticks;
 mod variables;
 mod xml;
 
-use super::names::{Case, Namer};
 use super::{File, Options, Target};
 use crate::automaton::{Accuracy, Bounds, Inequality, LocationId, Start, Timing, Variables};
 use crate::expr::{Expr, Func, VarId, number, rounded};
+use crate::names::{Case, Namer};
 use crate::sets::{Budget, TooManyCases};
 use crate::simulate::Outset;
 use crate::{Automaton, Error, Result};

@@ -1,9 +1,9 @@
 //! The export's variables: the model's, then a clock, then the unknowns that scale deviations.
 
 use super::namer;
-use super::notes::VariableNote;
 use crate::automaton::{Bounds, Role, Timing, Variables};
 use crate::expr::VarId;
+use crate::interchange::notes::VariableNote;
 use crate::{Automaton, Trace};
 
 pub(super) struct Space {
@@ -28,7 +28,7 @@ impl Space {
         for id in automaton.variables.inputs() {
             let samples = scenario.map_or([].as_slice(), |scenario| scenario.column(id));
             let each = samples.iter().map(|&value| Bounds { low: value, high: value }).chain(automaton.seen(id));
-            ranges[id.0] = each.reduce(|a, b| Bounds { low: a.low.min(b.low), high: a.high.max(b.high) });
+            ranges[id.0] = each.reduce(Bounds::hull);
         }
         Self { names, ranges, error_prefix }
     }

@@ -6,11 +6,11 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::notes::{ComponentNote, LocationNote, TransitionNote};
 use super::{Cell, Graph, Problem, Transition, namer, plain, refusal};
 use crate::Result;
 use crate::automaton::{Bounds, Comparison, Guard, Inequality, Role, Timing, Variables};
 use crate::expr::{Expr, Func, Syntax, VarId, number};
+use crate::interchange::notes::{ComponentNote, LocationNote, TransitionNote};
 use crate::sets::project;
 
 /// The network component, which the configuration names.

@@ -1,6 +1,7 @@
 //! A Modelica class as it is written.
 
-use crate::import::syntax::{Fault, Kind, Node, Pair, Parsed, Rule, children, deeper, node, parse, span};
+use crate::fault::{Fault, Parsed};
+use crate::interchange::syntax::{Kind, Node, Pair, Rule, children, deeper, node, parse, span};
 
 #[derive(Debug)]
 pub(super) struct Class {

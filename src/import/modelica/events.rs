@@ -11,9 +11,10 @@ use super::system::{Source, System, Type};
 use super::{declare, flow};
 use crate::automaton::{Comparison, Inequality, Timing, Variables};
 use crate::expr::Expr;
+use crate::fault::{Fault, Parsed};
 use crate::import::draft::{Assignments, Draft};
-use crate::import::evaluate::{Scope, Value, bounded};
-use crate::import::syntax::{Fault, Node, Parsed};
+use crate::interchange::evaluate::{Scope, Value, bounded};
+use crate::interchange::syntax::Node;
 use crate::sets::{Budget, Cases, Path, Region, TooManyCases};
 
 /// OpenModelica gives up on an event after this many rounds too.

@@ -9,11 +9,12 @@ use super::instant::{Instant, Memory, Model, World};
 use super::system::{Source, System, Type};
 use super::{declare, flow, start_value};
 use crate::automaton::{Inequality, LocationId, Timing, Variables};
-use crate::export::modelica::{CONTINUOUS_SWITCHING, SAMPLED_SWITCHING};
 use crate::expr::Expr;
+use crate::fault::Parsed;
 use crate::import::draft::Draft;
-use crate::import::evaluate::{Scope, Value};
-use crate::import::syntax::{Kind, Node, Parsed};
+use crate::interchange::evaluate::{Scope, Value};
+use crate::interchange::syntax::{Kind, Node};
+use crate::interchange::{CONTINUOUS_SWITCHING, SAMPLED_SWITCHING};
 
 /// Each case of `enabled` is tried in each location.
 const MOST_TRIALS: usize = 4_000_000;

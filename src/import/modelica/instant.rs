@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::system::{Branch, Source, System, Type};
 use crate::automaton::{Comparison, Inequality, Variables};
 use crate::expr::{Expr, VarId};
+use crate::fault::Parsed;
 use crate::import::draft::Assignments;
-use crate::import::evaluate::{Scope, Value, bounded, evaluate};
-use crate::import::syntax::{Kind, Node, Parsed};
+use crate::interchange::evaluate::{Scope, Value, bounded, evaluate};
+use crate::interchange::syntax::{Kind, Node};
 
 /// Stands for the unknown while an equation is solved for it.
 const UNKNOWN: VarId = VarId(usize::MAX);

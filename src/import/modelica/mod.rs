@@ -13,10 +13,11 @@ mod system;
 use std::collections::BTreeSet;
 
 use super::draft::{Assignments, Draft};
-use super::evaluate::{Scope, Value};
-use super::syntax::{Kind, Node, Parsed};
 use crate::automaton::{Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
+use crate::fault::Parsed;
+use crate::interchange::evaluate::{Scope, Value};
+use crate::interchange::syntax::{Kind, Node};
 use class::Class;
 use instant::{Instant, Model};
 use system::{Source, System, Type, Variable};

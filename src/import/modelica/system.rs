@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::class::{Class, Component, Equation};
-use crate::import::syntax::{Kind, Node, Parsed};
+use crate::fault::{Parsed, listed};
+use crate::interchange::syntax::{Kind, Node};
 use crate::limits;
 
 /// An if-equation repeats its conditions for each equation in it, and nested ones multiply that.
@@ -277,8 +278,7 @@ impl<'a> System<'a> {
         }
         if let Some((unknowns, (left, _))) = open.first() {
             let names: Vec<_> = unknowns.iter().map(|each| format!("`{}`", self.variables[*each].unknown())).collect();
-            let fault =
-                left.fault(format!("this equation leaves {} undetermined", crate::spec::syntax::listed(&names, "and")));
+            let fault = left.fault(format!("this equation leaves {} undetermined", listed(&names, "and")));
             return Err(
                 fault.help("an equation is missing, or several must be solved together, which import does not do")
             );

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::config::{Config, Plain};
+use super::config::Config;
 use super::document::Element;
-use crate::export::spaceex::notes::{ComponentNote, LocationNote, TransitionNote, VariableNote};
-use crate::import::evaluate::Scope;
-use crate::import::syntax::{Kind, Node, Parsed, Relation};
+use crate::fault::Parsed;
+use crate::interchange::evaluate::Scope;
+use crate::interchange::notes::{ComponentNote, LocationNote, TransitionNote, VariableNote};
+use crate::interchange::states::Plain;
+use crate::interchange::syntax::{Kind, Node, Relation};
 use crate::limits;
 
 pub(super) struct Component<'a> {

@@ -5,7 +5,8 @@ use std::ops::Range;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::import::syntax::{Fault, Kind, Node, Parsed, Rule, node, parse};
+use crate::fault::{Fault, Parsed};
+use crate::interchange::syntax::{Kind, Node, formula};
 use crate::limits;
 
 #[derive(Debug, Default)]
@@ -106,20 +107,6 @@ impl Element {
         let formulas = self.children(tag).map(Self::formula).collect::<Parsed<Vec<_>>>()?;
         Ok(formulas.iter().flat_map(Node::conjuncts).filter(|each| each.kind != Kind::Truth(true)).cloned().collect())
     }
-}
-
-/// Parses a formula. `place` says where in the file each byte of `text` stands. An empty formula is true.
-pub(super) fn formula(text: &str, place: &impl Fn(usize) -> usize) -> Parsed<Node> {
-    let moved = |span: &Range<usize>| place(span.start)..place(span.end);
-    let parsed = parse(Rule::spaceex_formula, text).and_then(|mut pairs| {
-        match pairs.find(|pair| pair.as_rule() == Rule::union) {
-            Some(pair) => node(pair, 0),
-            None => Ok(Node { span: 0..0, kind: Kind::Truth(true), operands: Vec::new() }),
-        }
-    });
-    let mut formula = parsed.map_err(|fault| Fault { span: moved(&fault.span), ..fault })?;
-    formula.relocate(&moved);
-    Ok(formula)
 }
 
 fn malformed(at: usize, fault: impl std::error::Error) -> Fault {

@@ -7,9 +7,10 @@ use super::is_passing;
 use super::meaning::{Meaning, Reader};
 use crate::automaton::{Bounds, Clause, Guard, Inequality, LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
+use crate::fault::Parsed;
 use crate::import::draft::Assignments;
-use crate::import::evaluate::conjoin;
-use crate::import::syntax::{Kind, Node, Parsed};
+use crate::interchange::evaluate::conjoin;
+use crate::interchange::syntax::{Kind, Node};
 use crate::sets::{Literal, Region, project};
 
 /// Two ways to write one function agree to this share, which is far above rounding.

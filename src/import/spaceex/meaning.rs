@@ -2,11 +2,12 @@
 
 use super::component::{Component, Location, right_side};
 use crate::automaton::{Guard, Role, Timing, Variables};
-use crate::export::spaceex::notes::VariableNote;
 use crate::expr::{Expr, VarId};
+use crate::fault::Parsed;
 use crate::import::draft::Draft;
-use crate::import::evaluate::{Scope, Value};
-use crate::import::syntax::{Kind, Node, Parsed, Relation};
+use crate::interchange::evaluate::{Scope, Value};
+use crate::interchange::notes::VariableNote;
+use crate::interchange::syntax::{Kind, Node, Relation};
 
 /// A variable with one of these names that only ever grows at rate 1 is the time of traces, and needs no column.
 const TIME_NAMES: [&str; 6] = ["t", "time", "tglobal", "t_global", "global_time", "globaltime"];

@@ -6,21 +6,21 @@ mod document;
 mod edges;
 mod meaning;
 
-pub(crate) use config::{StateBox, read_box, read_set};
-
 use super::draft::{Assignments, Draft};
-use super::syntax::{Node, Parsed};
 use crate::Result;
 use crate::automaton::{Bounds, LocationId, Timing};
 use crate::expr::{Expr, VarId};
+use crate::fault::{Fault, Parsed};
+use crate::interchange::states;
+use crate::interchange::syntax::{Kind, Node};
 use component::{Component, Location, right_side};
 use config::Config;
 use document::Element;
 use meaning::{Meaning, Reader};
 
 pub(super) fn read(text: &str, file_name: &str, config_text: &str, config_name: &str) -> Result<Draft> {
-    let in_model = |fault: super::syntax::Fault| fault.in_file(file_name, text);
-    let in_config = |fault: super::syntax::Fault| fault.in_file(config_name, config_text);
+    let in_model = |fault: Fault| fault.in_file(file_name, text);
+    let in_config = |fault: Fault| fault.in_file(config_name, config_text);
     let root = Element::parse(text).map_err(in_model)?;
     let config = Config::parse(config_text).map_err(in_config)?;
     let component = Component::select(&root, &config).map_err(in_model)?;
@@ -36,7 +36,7 @@ fn initial(component: &Component, initially: Option<&Node>) -> Parsed<(usize, Ve
     let params = &component.params;
     let mut values: Vec<_> = params.iter().map(|param| param.value).collect();
     let Some(mut set) = initially else { return Ok((0, values)) };
-    while set.kind == super::syntax::Kind::Any {
+    while set.kind == Kind::Any {
         set = &set.operands[0];
     }
     let find = |path: &str| {
@@ -45,7 +45,7 @@ fn initial(component: &Component, initially: Option<&Node>) -> Parsed<(usize, Ve
             || component.outer_names.iter().position(|outer| *outer == name).map(|index| params.len() + index);
         params.iter().position(|param| param.value.is_none() && param.outer == name).or_else(unmapped).map(VarId)
     };
-    let (location, bounds) = config::start(set, &find)?;
+    let (location, bounds) = states::start(set, &find)?;
     for (id, Bounds { low, high }) in bounds.into_iter().filter(|(id, _)| id.0 < params.len()) {
         let middle = [low.midpoint(high), low, high].into_iter().find(|value| value.is_finite());
         let same = params

@@ -1,11 +1,12 @@
 //! The runs that might explain a window, and the choice among them.
 
+use super::Estimator;
 use super::fit::{FAR, Trial, Unknown, Window, loss};
-use super::{Estimator, median};
 use crate::automaton::{LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::simulate::integrator::seen_range;
 use crate::simulate::{RunState, sample};
+use crate::statistics::median;
 
 /// Finite differences step by this share of a value's scale: far above the integrator's error, and still linear.
 const NUDGE: f64 = 1e-5;
@@ -153,7 +154,8 @@ impl Estimator<'_> {
             None => elapsed,
         };
         // Rows closer than the period don't all have a check, so the phase matters.
-        let spacing = median(window.trace.time()[window.first..=window.last].windows(2).map(|pair| pair[1] - pair[0]));
+        let time = &window.trace.time()[window.first..=window.last];
+        let spacing = median(time.windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(0.0);
         if automaton.timing == Timing::Sampled && spacing < 0.75 * automaton.period {
             state.until_check = (0.5 * spacing - elapsed).rem_euclid(automaton.period) - 0.5 * spacing;
         }

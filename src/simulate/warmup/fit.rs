@@ -2,12 +2,11 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::{Estimator, median};
+use super::Estimator;
 use crate::Trace;
 use crate::simulate::{RunState, sample};
+use crate::statistics::{SIGMA_PER_MEDIAN, median};
 
-/// The standard deviation of Gaussian noise over the median of its sizes.
-pub(super) const SPREAD_PER_MEDIAN: f64 = 1.4826;
 /// A residual of this many standard deviations is no longer noise.
 pub(super) const FAR: f64 = 4.0;
 /// A linear flow needs two iterations, and one more for each digit by which an outlier stands out.
@@ -100,7 +99,7 @@ impl Estimator<'_> {
 
     /// The standard deviation of each signal's residuals, outliers aside, and at least that of its noise.
     pub(super) fn spreads(&self, trial: &Trial) -> Vec<f64> {
-        let typical = |index| SPREAD_PER_MEDIAN * median(self.residuals_of(trial, index).map(f64::abs));
+        let typical = |index| SIGMA_PER_MEDIAN * median(self.residuals_of(trial, index).map(f64::abs)).unwrap_or(0.0);
         self.signals.iter().enumerate().map(|(index, signal)| signal.noise.max(typical(index))).collect()
     }
 

@@ -8,12 +8,13 @@ mod fit;
 
 use std::ops::Range;
 
-use fit::{FAR, SPREAD_PER_MEDIAN, Trial, Window};
+use fit::{FAR, Trial, Window};
 
 use super::integrator::{TOLERANCE, seen_range};
 use super::{RunState, Simulator, sample};
 use crate::automaton::{Role, Timing};
 use crate::expr::VarId;
+use crate::statistics::{SIGMA_PER_MEDIAN, median};
 use crate::{Automaton, Result, Trace};
 
 /// The most rows in one fit. More would add the model's own error faster than they remove noise.
@@ -199,7 +200,7 @@ impl<'a> Estimator<'a> {
         let automaton = self.automaton;
         let signal = |id: VarId| {
             let size = median(rows.clone().filter_map(|row| sample(trace, id, row)).map(f64::abs));
-            let scale = seen_range(automaton, id).unwrap_or(if size > 0.0 { size } else { 1.0 });
+            let scale = seen_range(automaton, id).or(size.filter(|size| *size > 0.0)).unwrap_or(1.0);
             let resolution = RESOLUTION * scale;
             let accuracy = automaton.accuracy.iter().find(|accuracy| accuracy.signal == id);
             let noise = accuracy.map_or(0.0, |accuracy| accuracy.noise.max(accuracy.tolerance / FAR));
@@ -215,16 +216,9 @@ impl<'a> Estimator<'a> {
             let residuals: Vec<_> = self.residuals_of(run, index).collect();
             if residuals.len() >= FEWEST_FOR_NOISE {
                 let bends = residuals.windows(3).map(|r| (r[0] - 2.0 * r[1] + r[2]).abs());
-                let noise = SPREAD_PER_MEDIAN * median(bends) / 6.0_f64.sqrt();
+                let noise = SIGMA_PER_MEDIAN * median(bends).unwrap_or(0.0) / 6.0_f64.sqrt();
                 self.signals[index].noise = self.signals[index].noise.max(noise);
             }
         }
     }
-}
-
-/// The middle value, or 0 of none.
-pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    let middle = values.len() / 2;
-    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
 }

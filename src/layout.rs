@@ -65,7 +65,7 @@ pub enum TimeUnit {
 
 impl TimeUnit {
     /// How many nanoseconds it lasts.
-    pub(super) fn nanoseconds(self) -> i128 {
+    pub(crate) fn nanoseconds(self) -> i128 {
         match self {
             Self::Ns => 1,
             Self::Us => 1_000,
@@ -103,9 +103,9 @@ pub enum Separator {
 
 impl Separator {
     /// Every separator. Of two that split a file equally well, the earlier is less likely to be part of a cell.
-    pub(super) const ALL: [Self; 5] = [Self::Tab, Self::Semicolon, Self::Bar, Self::Comma, Self::Space];
+    pub(crate) const ALL: [Self; 5] = [Self::Tab, Self::Semicolon, Self::Bar, Self::Comma, Self::Space];
 
-    pub(super) fn byte(self) -> u8 {
+    pub(crate) fn byte(self) -> u8 {
         match self {
             Self::Tab => b'\t',
             Self::Semicolon => b';',

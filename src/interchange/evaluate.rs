@@ -1,8 +1,9 @@
 //! The meaning of an expression tree: a real expression, a truth or a guard.
 
-use super::syntax::{Fault, Kind, Node, Parsed, Relation};
+use super::syntax::{Kind, Node, Relation};
 use crate::automaton::{Comparison, Guard, Inequality};
 use crate::expr::{Expr, Func};
+use crate::fault::{Fault, Parsed};
 use crate::limits;
 
 /// Nodes in one expression once definitions are written out in it. Each level of definitions can double them.
@@ -11,7 +12,7 @@ const MOST_NODES: usize = 8 * limits::TERMS;
 const MOST_INEQUALITIES: usize = 4096;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Real(Expr),
     Truth(bool),
     /// A value of an enumeration: its place from 0, and its name.
@@ -19,7 +20,7 @@ pub(super) enum Value {
 }
 
 /// What names mean in one language and at one place.
-pub(super) trait Scope {
+pub(crate) trait Scope {
     fn name(&mut self, name: &str, node: &Node) -> Parsed<Value>;
 
     /// A call of one of the language's own operators, if it is one.
@@ -70,7 +71,7 @@ pub(super) trait Scope {
     }
 }
 
-pub(super) fn evaluate<S: Scope + ?Sized>(scope: &mut S, node: &Node) -> Parsed<Value> {
+pub(crate) fn evaluate<S: Scope + ?Sized>(scope: &mut S, node: &Node) -> Parsed<Value> {
     let operands = &node.operands;
     let real = |expr| bounded(expr, node).map(Value::Real);
     match &node.kind {
@@ -124,7 +125,7 @@ pub(super) fn evaluate<S: Scope + ?Sized>(scope: &mut S, node: &Node) -> Parsed<
 }
 
 /// `expr`, unless it is too large to walk or is no number.
-pub(super) fn bounded(expr: Expr, node: &Node) -> Parsed<Expr> {
+pub(crate) fn bounded(expr: Expr, node: &Node) -> Parsed<Expr> {
     fn depth(expr: &Expr) -> usize {
         1 + expr.operands().map(depth).max().unwrap_or(0)
     }
@@ -241,7 +242,7 @@ fn clauses<S: Scope + ?Sized>(scope: &mut S, node: &Node, wanted: bool) -> Parse
 }
 
 /// The guard that holds where both do. `node` is blamed if it is too large.
-pub(super) fn conjoin(a: Guard, b: Guard, node: &Node) -> Parsed<Guard> {
+pub(crate) fn conjoin(a: Guard, b: Guard, node: &Node) -> Parsed<Guard> {
     combine([a, b].into_iter().map(Ok), true, node)
 }
 

@@ -1,8 +1,8 @@
-//! What the `<note>` elements say, as JSON: the things that `import` can't tell from the equations.
+//! What SpaceEx's `<note>` elements say, as JSON: the things that `import` can't tell from the equations.
 
 use serde::{Deserialize, Serialize};
 
-use crate::trace::Layout;
+use crate::layout::Layout;
 
 /// On the base component.
 #[derive(Debug, Serialize, Deserialize)]

@@ -7,27 +7,26 @@ use pest::error::{ErrorVariant, InputLocation};
 
 use crate::automaton::Comparison;
 use crate::expr::Op;
+use crate::fault::{Fault, Parsed, listed};
 use crate::limits;
-use crate::spec::syntax::listed;
-pub(super) use crate::spec::syntax::{Fault, Parsed};
 
 #[derive(pest_derive::Parser)]
 #[grammar = "grammar/modelica.pest"]
 #[grammar = "grammar/spaceex.pest"]
 struct Grammar;
 
-pub(super) type Pair<'a> = pest::iterators::Pair<'a, Rule>;
+pub(crate) type Pair<'a> = pest::iterators::Pair<'a, Rule>;
 
 /// An expression. Two are equal if they differ only in where they stand.
 #[derive(Debug, Clone)]
-pub(super) struct Node {
-    pub(super) span: Range<usize>,
-    pub(super) kind: Kind,
-    pub(super) operands: Vec<Node>,
+pub(crate) struct Node {
+    pub(crate) span: Range<usize>,
+    pub(crate) kind: Kind,
+    pub(crate) operands: Vec<Node>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Number(f64),
     Truth(bool),
     Text(String),
@@ -49,7 +48,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Relation {
+pub(crate) enum Relation {
     Order(Comparison),
     Equal,
     Unequal,
@@ -62,48 +61,48 @@ impl PartialEq for Node {
 }
 
 impl Node {
-    pub(super) fn fault(&self, cause: impl Into<String>) -> Fault {
+    pub(crate) fn fault(&self, cause: impl Into<String>) -> Fault {
         Fault::new(self.span.clone(), cause)
     }
 
     /// Another node at the same place.
-    pub(super) fn with(&self, kind: Kind, operands: Vec<Node>) -> Self {
+    pub(crate) fn with(&self, kind: Kind, operands: Vec<Node>) -> Self {
         Self { span: self.span.clone(), kind, operands }
     }
 
-    pub(super) fn name(&self) -> Option<&str> {
+    pub(crate) fn name(&self) -> Option<&str> {
         if let Kind::Name(name) = &self.kind { Some(name) } else { None }
     }
 
     /// The arguments, if it is a call of `function`.
-    pub(super) fn call(&self, function: &str) -> Option<&[Node]> {
+    pub(crate) fn call(&self, function: &str) -> Option<&[Node]> {
         matches!(&self.kind, Kind::Call(name) if name == function).then_some(&self.operands)
     }
 
     /// The argument of `function(name)`.
-    pub(super) fn call_on_name(&self, function: &str) -> Option<&str> {
+    pub(crate) fn call_on_name(&self, function: &str) -> Option<&str> {
         if let [argument] = self.call(function)? { argument.name() } else { None }
     }
 
     /// Visits this node and, wherever `visit` returns true, the operands.
-    pub(super) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Node) -> bool) {
+    pub(crate) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Node) -> bool) {
         if visit(self) {
             self.operands.iter().for_each(|operand| operand.walk(visit));
         }
     }
 
     /// The first node that passes `test`.
-    pub(super) fn find(&self, test: &impl Fn(&Node) -> bool) -> Option<&Node> {
+    pub(crate) fn find(&self, test: &impl Fn(&Node) -> bool) -> Option<&Node> {
         if test(self) { Some(self) } else { self.operands.iter().find_map(|operand| operand.find(test)) }
     }
 
     /// The parts of a conjunction, however it is bracketed.
-    pub(super) fn conjuncts(&self) -> Vec<&Node> {
+    pub(crate) fn conjuncts(&self) -> Vec<&Node> {
         if self.kind == Kind::All { self.operands.iter().flat_map(Node::conjuncts).collect() } else { vec![self] }
     }
 
     /// Replaces each name that is a condition of its own or part of one, if `definition` gives a node for it.
-    pub(super) fn replace_names(&mut self, definition: &impl Fn(&str) -> Option<Node>) {
+    pub(crate) fn replace_names(&mut self, definition: &impl Fn(&str) -> Option<Node>) {
         if let Some(node) = self.name().and_then(definition) {
             *self = node;
         } else if matches!(self.kind, Kind::All | Kind::Any | Kind::Not) {
@@ -112,36 +111,60 @@ impl Node {
     }
 
     /// Moves it and its operands to other places.
-    pub(super) fn relocate(&mut self, place: &impl Fn(&Range<usize>) -> Range<usize>) {
+    pub(crate) fn relocate(&mut self, place: &impl Fn(&Range<usize>) -> Range<usize>) {
         self.span = place(&self.span);
         self.operands.iter_mut().for_each(|operand| operand.relocate(place));
     }
 }
 
 /// Parses `text` by one of the entry points.
-pub(super) fn parse(rule: Rule, text: &str) -> Parsed<impl Iterator<Item = Pair<'_>>> {
+pub(crate) fn parse(rule: Rule, text: &str) -> Parsed<impl Iterator<Item = Pair<'_>>> {
+    if rule == Rule::modelica_file { check_tokens(text) } else { limits::check_formula(text) }?;
     Grammar::parse(rule, text).map_err(|error| explain(&error, text))
 }
 
+/// Refuses Modelica whose parse tree would fill the memory. A fault in its syntax is left to the parser.
+fn check_tokens(text: &str) -> Parsed<()> {
+    let after_hundred = |at| Some(at + Grammar::parse(Rule::hundred_tokens, &text[at..]).ok()?.as_str().len());
+    let cause = || format!("this is too long: a model may have {} words and signs", limits::TOKENS);
+    (0..limits::TOKENS / 100)
+        .try_fold(0, |at, _| after_hundred(at))
+        .map_or(Ok(()), |at| Err(Fault::new(at..at, cause())))
+}
+
+/// Parses a SpaceEx formula. `place` says where in the file each byte of `text` stands. An empty formula is true.
+pub(crate) fn formula(text: &str, place: &impl Fn(usize) -> usize) -> Parsed<Node> {
+    let moved = |span: &Range<usize>| place(span.start)..place(span.end);
+    let parsed = parse(Rule::spaceex_formula, text).and_then(|mut pairs| {
+        match pairs.find(|pair| pair.as_rule() == Rule::union) {
+            Some(pair) => node(pair, 0),
+            None => Ok(Node { span: 0..0, kind: Kind::Truth(true), operands: Vec::new() }),
+        }
+    });
+    let mut formula = parsed.map_err(|fault| Fault { span: moved(&fault.span), ..fault })?;
+    formula.relocate(&moved);
+    Ok(formula)
+}
+
 /// The children of `pair` that `rule` matched.
-pub(super) fn children<'a>(pair: &Pair<'a>, rule: Rule) -> impl Iterator<Item = Pair<'a>> + use<'a> {
+pub(crate) fn children<'a>(pair: &Pair<'a>, rule: Rule) -> impl Iterator<Item = Pair<'a>> + use<'a> {
     pair.clone().into_inner().filter(move |child| child.as_rule() == rule)
 }
 
 /// The bytes of a pair, without the blanks that pest counts into a rule with an optional end.
-pub(super) fn span(pair: &Pair) -> Range<usize> {
+pub(crate) fn span(pair: &Pair) -> Range<usize> {
     pair.as_span().start()..pair.as_span().start() + pair.as_str().trim_end().len()
 }
 
 /// One level further down. Trees are walked recursively, so their depth has a limit.
-pub(super) fn deeper(pair: &Pair, depth: usize) -> Parsed<usize> {
+pub(crate) fn deeper(pair: &Pair, depth: usize) -> Parsed<usize> {
     let start = pair.as_span().start();
     let fault = || Fault::new(start..start, format!("this is nested more than {} deep", limits::NESTING));
     (depth < limits::NESTING).then_some(depth + 1).ok_or_else(fault)
 }
 
 /// The tree of an expression in either language.
-pub(super) fn node(mut pair: Pair, depth: usize) -> Parsed<Node> {
+pub(crate) fn node(mut pair: Pair, depth: usize) -> Parsed<Node> {
     while let Some(only) = only_operand(&pair) {
         pair = only;
     }

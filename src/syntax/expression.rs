@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::syntax::{Fault, Node, Parsed, Rule, child, listed, optional, span};
+use super::{Node, Rule, child, optional, span};
 use crate::expr::{Expr, Func, Op, VarId};
+use crate::fault::{Fault, Parsed, listed};
 use crate::limits;
 
 /// What follows a signal's name.

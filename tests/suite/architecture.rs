@@ -1,0 +1,55 @@
+//! Holds the modules to the layers that `docs/architecture.md` lists.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+/// What knows of other tools' formats, and the report. The learner may not use them, though they lie below it.
+const TARGETS: [&str; 4] = ["interchange", "import", "export", "report"];
+
+/// The modules in the page's table, from the lowest up.
+fn listed() -> Vec<&'static str> {
+    let table = include_str!("../../docs/architecture.md").split("\n## ").find(|part| part.starts_with("Modules"));
+    let first_cells = table.unwrap().lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
+    first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect()
+}
+
+/// The code in a file or folder, without comments and unit tests.
+fn code(path: &Path) -> String {
+    if path.is_dir() {
+        let files = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+        return files.filter(|file| !file.ends_with("tests.rs")).map(|file| code(&file)).collect();
+    }
+    let text = fs::read_to_string(path).unwrap();
+    let lines = text.split("\nmod tests {").next().unwrap().lines();
+    lines.filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| [line, "\n"]).collect()
+}
+
+/// The first name of each path from `crate`. A type that the root re-exports has its module's name.
+fn used(code: &str) -> BTreeSet<String> {
+    let paths = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+        Some(list) => list.split('}').next().unwrap().split(',').collect(),
+        None => vec![rest],
+    });
+    paths.filter_map(|path| path.trim().split(|c: char| !c.is_alphabetic()).next()).map(str::to_lowercase).collect()
+}
+
+#[test]
+fn each_module_uses_only_those_listed_before_it() {
+    let listed = listed();
+    let mut count = 0;
+    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
+        let path = entry.unwrap().path();
+        let module = path.file_stem().unwrap().to_str().unwrap();
+        if ["lib", "main"].contains(&module) {
+            continue;
+        }
+        let place = listed.iter().position(|name| *name == module).unwrap_or_else(|| panic!("{module} is not listed"));
+        let banned = listed[place + 1..].iter().chain(TARGETS.iter().filter(|_| module == "learn"));
+        let used = used(&code(&path));
+        let wrong: Vec<_> = banned.filter(|name| used.contains(**name)).collect();
+        assert!(wrong.is_empty(), "{module} uses {wrong:?}");
+        count += 1;
+    }
+    assert_eq!(count, listed.len());
+}
