@@ -7,7 +7,7 @@ use std::process::Command;
 use modeforge::automaton::Timing;
 use modeforge::export::{Float, Options, Target, export};
 
-use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, source};
+use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, shortcut_systems, source};
 use crate::systems::{self, Model, affine};
 
 fn build(folder: &Path, text: &str, flags: &[&str]) -> PathBuf {
@@ -31,7 +31,7 @@ fn build_many(folder: &Path, prelude: &str, modules: impl Iterator<Item = (Strin
 
 #[test]
 fn rust_test_benches_repeat_simulate() {
-    let double = systems::all().into_iter().map(|system| (system, Float::F64, 1e-6));
+    let double = systems::all().into_iter().chain(shortcut_systems()).map(|system| (system, Float::F64, 1e-6));
     let double = double.chain([(systems::dry_friction(), Float::F64, 1e-4)]);
     let cases: Vec<_> = double.chain(robust_systems().into_iter().map(|system| (system, Float::F32, 2e-3))).collect();
     let module = |(system, float, _): &(_, _, _)| {
@@ -49,9 +49,10 @@ fn plain_rustc_builds_a_test_bench_and_a_library() {
     let (system, folder) = (systems::hostile_names(), tempfile::tempdir().unwrap());
     let program = build(folder.path(), &source(&system, Target::Rust, Float::F64, true), &["-Dwarnings"]);
     assert_repeats_simulate(&system, &output_of(&mut Command::new(program)), 1e-6);
+    let as_error = "/// It compiles if `?` can box the error.\npub const ERROR: &dyn core::error::Error = &Diverged;\n";
     build(
         folder.path(),
-        &source(&system, Target::Rust, Float::F32, false),
+        &(source(&system, Target::Rust, Float::F32, false) + as_error),
         &["-Dwarnings", "-Dmissing-docs", "--crate-type=lib"],
     );
 }

@@ -9,7 +9,7 @@ use modeforge::export::{Float, Options, Target, export};
 use modeforge::trace::Cubic;
 use serde_json::json;
 
-use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, source};
+use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, shortcut_systems, source};
 use crate::systems::{self, System};
 
 const STRICT_C: [&str; 7] = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wdouble-promotion", "-Werror"];
@@ -29,7 +29,8 @@ fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) {
 fn c_test_benches_repeat_simulate() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    for (each, float, tolerance) in [(systems::all(), Float::F64, 1e-6), (robust_systems(), Float::F32, 2e-3)] {
+    let double = systems::all().into_iter().chain(shortcut_systems()).collect();
+    for (each, float, tolerance) in [(double, Float::F64, 1e-6), (robust_systems(), Float::F32, 2e-3)] {
         for system in each {
             write(folder, "bench.c", source(&system, Target::C, float, true));
             output_of(tool("cc", folder).args(["bench.c", "-lm"]).args(if float == Float::F32 {

@@ -6,13 +6,14 @@ use std::process::Command;
 
 use modeforge::Automaton;
 use modeforge::automaton::Accuracy;
+use modeforge::automaton::{Comparison, Timing, Variables};
 use modeforge::export::{Float, Options, Target, export};
 use modeforge::results::write_runs;
 use modeforge::simulate::simulate;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::systems::{self, System, tabulate};
+use crate::systems::{self, Model, System, affine, is, tabulate};
 
 /// A tracker joins its run at this row, so that the model's start tells it nothing.
 const JOINS: usize = 13;
@@ -36,6 +37,40 @@ pub fn source(system: &System, target: Target, float: Float, bench: bool) -> Str
 /// The systems whose runs a change in the seventh digit does not send another way.
 pub fn robust_systems() -> Vec<System> {
     systems::all().into_iter().filter(|system| system.automaton.name != "chatter").collect()
+}
+
+/// Systems for the shortcuts of a step: affine flows stepped off their period, and edges with opposite guards.
+pub fn shortcut_systems() -> Vec<System> {
+    // From a third of a period, through steps that the series is too short for, to more than the longest step.
+    // No row lies at exactly 1% of a period from a sampled check, where rounding would decide if it happens there.
+    let lengths = [0.9, 0.3137, 0.9, 1.1, 0.4713, 2.6, 0.9, 5.3];
+    let off_period = |system: System| {
+        let parts = system.automaton.into_parts();
+        let time = lengths
+            .iter()
+            .cycle()
+            .take(300)
+            .scan(0.0, |time, length| Some(std::mem::replace(time, *time + length * parts.period)));
+        let time = time.collect();
+        Model::from(parts).run_at(time)
+    };
+    let affine = [systems::fourth_order(), systems::sampled(), systems::timer()];
+    affine.into_iter().map(off_period).chain([undone_guards()]).collect()
+}
+
+/// The guard of each second edge is the opposite of the first's, which a reset or the restart of `dwell` makes true.
+fn undone_guards() -> System {
+    let mut model = Model::new("undone_guards", Timing::Discrete, 1.0);
+    let x = model.state("x", 0.0);
+    let last = model.past(x, 0.0);
+    let [rise, reset, wait, restart] = [("rise", 1.0), ("reset", 2.0), ("wait", 0.25), ("restart", 3.0)]
+        .map(|(name, slope)| model.location(name, [(x, affine(slope, [(1.0, last)]))]));
+    let (high, late) = (is(last, Comparison::Greater, 7.1), is(Variables::DWELL, Comparison::Greater, 3.5));
+    model.edge(reset, wait, [vec![high.negated()]], []);
+    model.edge(rise, reset, [vec![high]], [(last, systems::num(0.0))]);
+    model.edge(restart, rise, [vec![late.negated()]], []);
+    model.edge(wait, restart, [vec![late]], []);
+    model.run(60)
 }
 
 /// Holds the CSV that a test bench printed against that of `simulate`. Numbers may differ by `tolerance` of their range.

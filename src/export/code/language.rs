@@ -83,7 +83,7 @@ impl Printer {
 
     /// A number that the model's behaviour depends on. [`Self::finish`] fails if it does not fit the float type.
     pub(super) fn coefficient(&self, x: f64) -> String {
-        if self.float == Float::F32 && x != 0.0 && !(x as f32).is_normal() {
+        if !x.is_finite() || self.float == Float::F32 && x != 0.0 && !(x as f32).is_normal() {
             self.out_of_range.set(Some(x));
         }
         self.number(x)
@@ -124,6 +124,9 @@ impl Printer {
     /// The functions that the printed expressions call.
     pub(super) fn finish(&self) -> Result<Vec<&'static str>> {
         match self.out_of_range.get() {
+            Some(x) if !x.is_finite() => {
+                Err(self.language.target().refusal("a number overflows; check the model's period and ranges"))
+            }
             Some(x) => Err(self.language.target().refusal(format!("{} does not fit an f32; use f64", number(x)))),
             None => Ok(self.functions.borrow().iter().copied().collect()),
         }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use super::affine::Affine;
 use super::bench::Bench;
 use super::language::{Language, Printer};
-use super::leap::leap;
 use super::tuning::Tuning;
 use crate::automaton::{Clause, Equation, Inequality, LocationId, ModeId, Role, Timing, Variables};
 use crate::export::Float;
@@ -12,6 +12,9 @@ use crate::expr::{Expr, VarId};
 use crate::names::{Case, Namer, comment};
 use crate::simulate::{PATIENCE, RunState};
 use crate::{Automaton, Result};
+
+/// Where a series of this many terms will do, so will one step of the integrator, and the code is shorter without it.
+const RUNGE_KUTTA_TERMS: usize = 4;
 
 /// What the templates see. In an expression, `x` is the state, `u` the input, and `time` and `dwell` the clocks.
 #[derive(Serialize)]
@@ -25,6 +28,8 @@ pub(in crate::export) struct Lowered {
     single: bool,
     period: String,
     patience: usize,
+    /// The terms in the series of affine flows. 0 if no flow gains by one.
+    terms: usize,
     constants: Vec<Constant>,
     functions: Vec<&'static str>,
     /// The fields of `State`.
@@ -85,9 +90,19 @@ struct Mode {
     flow: Vec<Assignment>,
     /// The value of each output field.
     outputs: Vec<Assignment>,
-    /// Each state field after half a period and after a whole one, if the flow has a closed form. Sampled switching
-    /// needs only the latter.
+    #[serde(flatten)]
+    closed_form: ClosedForm,
+}
+
+/// What steps an affine flow without the integrator. It is empty for other flows.
+#[derive(Serialize, Default)]
+struct ClosedForm {
+    /// Each state field after half a period and after a whole one. Sampled switching needs only the latter.
     leaps: Vec<Vec<Assignment>>,
+    /// The rate of each state field without inputs and constants, if the flow has a short series.
+    linear: Vec<Assignment>,
+    /// How many terms that series needs.
+    terms: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -115,6 +130,8 @@ struct Edge {
     reset: Vec<Assignment>,
     /// The indices of the state fields that stand still in a pause that it begins.
     resting: Vec<usize>,
+    /// Whether no edge can follow it at the same instant.
+    settles: bool,
 }
 
 #[derive(Serialize, Default)]
@@ -142,6 +159,7 @@ impl Lowered {
         let (printer, fields) = (&scope.printer, |ids: &[VarId]| ids.iter().map(|&id| scope.field(id)).collect());
         let states = state_fields(variables);
         let locations: Vec<_> = (0..automaton.locations.len()).map(|index| scope.location(LocationId(index))).collect();
+        let modes: Vec<_> = (0..automaton.modes.len()).map(|index| scope.mode(ModeId(index))).collect();
         let constant = |(name, value, about)| Constant { name, value: printer.coefficient(value), about };
         let mut lowered = Self {
             title: comment(&automaton.name),
@@ -161,7 +179,13 @@ impl Lowered {
             shifts: states.iter().rev().filter_map(|&id| scope.shift(id)).collect(),
             memoryless: variables.memory().is_empty(),
             has_static_maps: !variables.with_role(|role| role == Role::Output).is_empty(),
-            modes: (0..automaton.modes.len()).map(|index| scope.mode(ModeId(index))).collect(),
+            terms: modes
+                .iter()
+                .filter_map(|mode| mode.closed_form.terms)
+                .filter(|terms| *terms > RUNGE_KUTTA_TERMS)
+                .max()
+                .unwrap_or(0),
+            modes,
             margins: locations.iter().map(|location| location.margins.len()).fold(1, usize::max),
             locations,
             edges: automaton.edges.iter().map(|edge| scope.edge(edge, &states)).collect(),
@@ -283,16 +307,19 @@ impl<'a> Scope<'a> {
                 _ => automaton.rates(id).iter().map(|(target, rate)| self.assign(*target, rate)).collect(),
             },
             outputs: automaton.variables.predicted().into_iter().map(output).collect(),
-            leaps: self.leaps(id).unwrap_or_default(),
+            closed_form: self.closed_form(id).unwrap_or_default(),
         }
     }
 
-    fn leaps(&self, id: ModeId) -> Option<Vec<Vec<Assignment>>> {
+    fn closed_form(&self, id: ModeId) -> Option<ClosedForm> {
+        let affine = Affine::new(self.automaton, id)?;
+        let print = |values: Vec<(VarId, Expr)>| {
+            values.iter().map(|(target, value)| self.assign(*target, &self.printer.without_negligible(value))).collect()
+        };
         let shares: &[f64] = if self.automaton.timing == Timing::Continuous { &[0.5, 1.0] } else { &[1.0] };
-        let print = |(target, value): &(VarId, Expr)| self.assign(*target, &self.printer.without_negligible(value));
-        let after =
-            |share: &f64| Some(leap(self.automaton, id, share * self.automaton.period)?.iter().map(print).collect());
-        shares.iter().map(after).collect()
+        let leaps = shares.iter().map(|share| affine.leap(share * self.automaton.period).map(print));
+        let (leaps, terms) = (leaps.collect::<Option<_>>()?, affine.series_terms(&self.tuning));
+        Some(ClosedForm { leaps, linear: terms.map(|_| print(affine.linear_part())).unwrap_or_default(), terms })
     }
 
     fn location(&self, id: LocationId) -> Location {
@@ -324,8 +351,21 @@ impl<'a> Scope<'a> {
             to: self.locations[edge.to.0].clone(),
             reset: self.assign_all(edge.reset.iter()),
             resting: (0..states.len()).filter(|&index| resting.contains(&states[index])).collect(),
+            settles: settles(self.automaton, edge),
         }
     }
+}
+
+/// Whether an edge's guard rules out each guard of the location that it enters. Only exact opposites count, so that
+/// rounding can't let both hold.
+fn settles(automaton: &Automaton, edge: &crate::automaton::Edge) -> bool {
+    let lasts = |own: &Inequality| edge.reset.is_empty() && !own.value.variables().contains(&Variables::DWELL);
+    let opposes = |own: &Inequality, next: &Inequality| {
+        (own.threshold, &own.value) == (next.threshold, &next.value) && own.negated().comparison == next.comparison
+    };
+    let excludes = |own: &Clause, next: &Clause| own.iter().any(|a| next.iter().any(|b| opposes(a, b)) && lasts(a));
+    let mut clauses = automaton.edges_from(edge.to).flat_map(|(_, next)| &next.guard.0);
+    clauses.all(|next| edge.guard.0.iter().all(|own| excludes(own, next)))
 }
 
 /// A difference of floats is zero only if they are equal, so its sign decides the inequality exactly.

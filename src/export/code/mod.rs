@@ -1,8 +1,8 @@
 //! Rust and C: one lowering, which each language's templates arrange.
 
+mod affine;
 mod bench;
 mod language;
-mod leap;
 mod lower;
 mod tuning;
 

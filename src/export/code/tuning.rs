@@ -17,6 +17,9 @@ const MEMORY_PER_NOISE: f64 = 160.0;
 /// A tolerance is about this many standard deviations.
 const DEVIATIONS_IN_TOLERANCE: f64 = 4.0;
 
+/// A margin seldom bends by more than this share of its change within a step, and one secant then saves five halvings.
+const WIDE_ZOOM: f64 = 1.0 / 64.0;
+
 /// What depends on the precision of the float type.
 struct Precision {
     /// The error estimate allowed in one step, over a state's scale. It is of order 3, so the step is far better.
@@ -73,6 +76,7 @@ impl<'a> Tuning<'a> {
             ("PRECISION", periods(precision.edges), "How finely edges are located."),
             ("GRAZE", periods(GRAZE), "An inequality that holds for less time than this may be missed."),
             ("ZOOM", GRAZE / 4.0, "How far a secant through less than `GRAZE` is trusted, as a share of its width."),
+            ("WIDE_ZOOM", WIDE_ZOOM, "The same for a longer secant, before which the guards are also searched."),
         ];
         let sampled =
             [("CHECK_SLACK", CHECK_SLACK, "A check this share of a step from its start or end happens there.")];
@@ -85,6 +89,11 @@ impl<'a> Tuning<'a> {
             Timing::Sampled => [&steps[..], &sampled, &tracker].concat(),
             Timing::Discrete => tracker.to_vec(),
         }
+    }
+
+    /// The error estimate allowed in one step, over a state's scale.
+    pub(super) fn tolerance(&self) -> f64 {
+        self.precision.tolerance
     }
 
     /// The bounds on a state's scale, which is otherwise its largest size so far.
@@ -120,7 +129,7 @@ impl<'a> Tuning<'a> {
     }
 
     /// How large a variable gets, as far as the model knows. 1 if it knows only zeros.
-    fn size(&self, id: VarId) -> f64 {
+    pub(super) fn size(&self, id: VarId) -> f64 {
         let seen = self.automaton.seen(id).map_or(0.0, |seen| seen.low.abs().max(seen.high.abs()));
         Some(seen.max(self.automaton.start.values[id.0].abs())).filter(|size| *size > 0.0).unwrap_or(1.0)
     }
