@@ -4,6 +4,7 @@ mod code;
 mod dot;
 mod fmu;
 mod modelica;
+mod numbers;
 mod spaceex;
 
 pub use spaceex::Verification;
@@ -104,6 +105,9 @@ pub fn export(automaton: &Automaton, target: Target, options: &Options, stem: &s
         return Err(
             target.refusal("--widen, --initial, --inputs, --worst-inputs, --forbidden and --horizon are for SpaceEx")
         );
+    }
+    if let Some(place) = numbers::overflowing_place(automaton).filter(|_| target != Target::Dot) {
+        return Err(target.refusal(format!("in {place}, constants combine to an infinity or NaN")));
     }
     match target {
         Target::SpaceEx => spaceex::export(automaton, options),

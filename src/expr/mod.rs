@@ -161,6 +161,11 @@ impl Expr {
         })
     }
 
+    /// The same function with the parts that read no variable computed. A model file keeps them as they are written.
+    pub(crate) fn folded(&self) -> Expr {
+        self.map_leaves(&mut Expr::clone)
+    }
+
     /// The value, with variable `i` at `values[i]`. For many evaluations, compile a [`Program`].
     pub fn eval(&self, values: &[f64]) -> f64 {
         match self {

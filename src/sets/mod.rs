@@ -21,7 +21,7 @@ pub(crate) struct Literal {
 impl Literal {
     pub(crate) fn new(inequality: Inequality) -> Self {
         let (constants, mut terms): (Vec<_>, Vec<_>) =
-            inequality.value.simplified().terms().into_iter().partition(|(_, term)| *term == Expr::Const(1.0));
+            inequality.value.folded().simplified().terms().into_iter().partition(|(_, term)| *term == Expr::Const(1.0));
         terms.sort_by_key(|(_, term)| (term.variables(), term.size()));
         let scale = terms.first().map_or(1.0, |(coefficient, _)| *coefficient);
         let offset: f64 = constants.iter().map(|(constant, _)| constant).sum();

@@ -7,6 +7,7 @@ mod code;
 mod code_tools;
 mod commands;
 mod coverage;
+mod fuzzed;
 mod generated;
 mod interchange;
 mod learning;

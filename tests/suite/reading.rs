@@ -237,6 +237,18 @@ fn instruments_need_no_spec() {
 }
 
 #[test]
+fn a_parquet_file_from_polars_is_read() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/polars.parquet");
+    let (spec, traces) = modeforge::init::assume(&[path]).unwrap();
+    let column = |name| format!("{:?}", traces[0].column(spec.variables.find(name).unwrap()));
+    assert_eq!(traces[0].time(), [0.0, 1.0, 2.0, 3.0]);
+    let expected =
+        ["[1.5, NaN, 0.25, -2.0]", "[1.0, 0.0, 1.0, 1.0]", "[1.0, 2.0, 2.0, 3.0]", "[1.25, -0.5, 3.0, 4.75]"];
+    assert_eq!(["x", "u", "n", "price"].map(column), expected);
+    assert!(modeforge::init::assume(&[path; 0]).is_err());
+}
+
+#[test]
 fn parquet_gives_the_clean_result() {
     use parquet::data_type::{BoolType, DoubleType, Int64Type};
     let schema = "message trace {

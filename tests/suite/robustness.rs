@@ -91,6 +91,12 @@ mod capped {
         folder.write("order.phi", format!("state x\nflow x{} in matrix", "'".repeat(5000)));
         folder.write("signals.phi", format!("state {}", list(5000)));
         folder.write("nested.mo", format!("model A Real x; equation der(x) = {nested}; end A;"));
+        let sum = format!("{}x", "x+".repeat(5_000_000));
+        folder.write("sum.mo", format!("model A Real x; equation der(x) = {sum}; end A;"));
+        folder.write("sum.json", folder.read("model.json").replace("2.5*thrust", &sum));
+        let component = |body: String| format!("<sspaceex><component id='a'>{body}</component></sspaceex>");
+        folder.write("sum.xml", component(format!("<location id='1'><flow>x' == {sum}</flow></location>")));
+        folder.write("locations.xml", component("<location/>".repeat(200_000)));
         folder.write("nested.xml", "<a>".repeat(100_000));
         folder.write("wide.csv", format!("{}\n{}0\n", list(100_001), "0,".repeat(100_000)));
         for name in ["huge", "huge.mo", "huge.xml"] {
@@ -108,6 +114,10 @@ mod capped {
             ("show huge", "a model file may have"),
             ("import huge.mo", "a Modelica model may have"),
             ("import huge.xml", "a SpaceEx model may have"),
+            ("import sum.mo", "a model may have 1000000 words and signs"),
+            ("import sum.xml", "a formula may have 1048576 bytes"),
+            ("show sum.json", "a formula may have 1048576 bytes"),
+            ("import locations.xml", "at most 20000 locations"),
             ("import nested.mo", "nested more than 64 deep"),
             ("import nested.xml", "nested more than 64 deep"),
         ] {

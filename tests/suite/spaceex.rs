@@ -227,3 +227,10 @@ fn damaged_models_are_read_or_refused() {
         assert!(counts.iter().flatten().all(|count| *count > 0), "{counts:?}");
     }
 }
+
+#[test]
+fn a_configuration_pasted_with_no_break_spaces_reads_the_same() {
+    let (model, config) = (include_str!("../models/well.xml"), include_str!("../models/well.cfg"));
+    let read = |config: &str| modeforge::import::from_spaceex(model, "well.xml", config, "well.cfg").unwrap();
+    assert_eq!(read(&config.replace(' ', "\u{a0}")), read(config));
+}

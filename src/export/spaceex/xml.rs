@@ -9,6 +9,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use super::{Cell, Graph, Problem, Transition, namer, plain, refusal};
 use crate::Result;
 use crate::automaton::{Bounds, Comparison, Guard, Inequality, Role, Timing, Variables};
+use crate::export::numbers::is_finite;
 use crate::expr::{Expr, Func, Syntax, VarId, number};
 use crate::interchange::notes::{ComponentNote, LocationNote, TransitionNote};
 use crate::sets::project;
@@ -40,13 +41,17 @@ impl<'a> Listing<'a> {
         let conditions =
             graph.cells.iter().map(|cell| &cell.invariant).chain(graph.transitions.iter().map(|t| &t.guard));
         let conditions = conditions.chain(forbidden.iter().flat_map(|guard| &guard.0));
-        values.extend(conditions.flatten().map(|inequality| inequality.value.clone()));
+        values.extend(conditions.flatten().flat_map(|each| [each.value.clone(), Expr::Const(each.threshold)]));
+        values.push(Expr::Const(problem.begins() + problem.horizon));
         for (target, value) in graph.transitions.iter().flat_map(|transition| &transition.assignments) {
             used.insert(*target);
             values.push(value.clone());
         }
         if values.iter().any(|value| plain(value, &|_| None).is_none()) {
             return Err(refusal("it has no `sign` function; learn without that term, so that each sign is a mode"));
+        }
+        if !values.iter().all(is_finite) {
+            return Err(refusal("a number overflows in a chain of resets, in a guard or in the horizon"));
         }
         used.extend(values.iter().flat_map(Expr::variables));
         let mut namer = namer();

@@ -11,6 +11,9 @@ use crate::interchange::states::Plain;
 use crate::interchange::syntax::{Kind, Node, Relation};
 use crate::limits;
 
+/// Locations are compared in pairs, and this many take about a second.
+const MOST_LOCATIONS: usize = 20_000;
+
 pub(super) struct Component<'a> {
     pub(super) name: &'a str,
     pub(super) note: Option<ComponentNote>,
@@ -95,6 +98,9 @@ impl<'a> Component<'a> {
     }
 
     fn read_graph(&mut self, base: &'a Element) -> Parsed<()> {
+        if let Some(surplus) = base.children("location").nth(MOST_LOCATIONS) {
+            return Err(surplus.fault(format!("a component has at most {MOST_LOCATIONS} locations")));
+        }
         let mut ids = HashMap::new();
         for element in base.children("location") {
             if ids.insert(element.required("id")?, self.locations.len()).is_some() {

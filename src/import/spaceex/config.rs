@@ -21,7 +21,7 @@ impl Config {
             let sign = until(at, &['=', '#', '\n', '\r']);
             let mut end = sign;
             if text[sign..].starts_with('=') {
-                let mut start = text.len() - text[sign + 1..].trim_start_matches([' ', '\t']).len();
+                let mut start = text.len() - text[sign + 1..].trim_start_matches([' ', '\t', '\u{a0}']).len();
                 let is_quoted = text[start..].starts_with('"');
                 start += usize::from(is_quoted);
                 end = until(start, if is_quoted { &['"'] } else { &['#', '\n', '\r'] });
