@@ -36,7 +36,20 @@ pub fn source(system: &System, target: Target, float: Float, bench: bool) -> Str
 
 /// The systems whose runs a change in the seventh digit does not send another way.
 pub fn robust_systems() -> Vec<System> {
-    systems::all().into_iter().filter(|system| system.automaton.name != "chatter").collect()
+    let robust = systems::all().into_iter().filter(|system| system.automaton.name != "chatter");
+    robust.chain([Timing::Continuous, Timing::Sampled].map(stiff_spring)).collect()
+}
+
+/// A spring that turns by 0.4 radians in a period, so that its series is long even in `f32`. It is stepped off its period.
+fn stiff_spring(timing: Timing) -> System {
+    let mut model = Model::new("stiff_spring", timing, 0.1);
+    let x = model.state("x", 1.0);
+    let v = model.derivative(x, 0.0);
+    let load = model.input("load", true, |t| if t < 4.0 { 1.5 } else { -2.5 });
+    let [early, late] = [("early", -16.0), ("late", -9.0)]
+        .map(|(name, stiffness)| model.location(name, [(v, affine(0.7, [(stiffness, x), (-0.2, v), (1.0, load)]))]));
+    model.edge(early, late, [vec![is(Variables::DWELL, Comparison::AtLeast, 3.123)]], []);
+    model.run_at((0..150).map(|row| 0.05 * f64::from(row)).collect())
 }
 
 /// Systems for the shortcuts of a step: affine flows stepped off their period, and edges with opposite guards.
@@ -55,7 +68,7 @@ pub fn shortcut_systems() -> Vec<System> {
         Model::from(parts).run_at(time)
     };
     let affine = [systems::fourth_order(), systems::sampled(), systems::timer()];
-    affine.into_iter().map(off_period).chain([undone_guards()]).collect()
+    affine.into_iter().map(off_period).chain([undone_guards(), stiff_spring(Timing::Continuous)]).collect()
 }
 
 /// The guard of each second edge is the opposite of the first's, which a reset or the restart of `dwell` makes true.

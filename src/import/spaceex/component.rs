@@ -11,7 +11,7 @@ use crate::interchange::states::Plain;
 use crate::interchange::syntax::{Kind, Node, Relation};
 use crate::limits;
 
-/// Locations are compared in pairs, and this many take about a second.
+/// Locations are compared in pairs, and this many take seconds.
 const MOST_LOCATIONS: usize = 20_000;
 
 pub(super) struct Component<'a> {
