@@ -70,6 +70,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    env_logger::Builder::from_env("MODEFORGE_LOG").init();
     let Cli { command, console } = Cli::parse();
     command.run(&console).unwrap_or_else(|error| {
         console.error(&error);

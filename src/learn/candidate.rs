@@ -163,6 +163,22 @@ impl Candidate {
         score(self.error, size).min(if is_real { score(1.0, size + UNGUARDED) } else { f64::INFINITY })
     }
 
+    /// One line for the log.
+    pub fn summary(&self) -> String {
+        format!(
+            "stride {}: {} modes, {} edges, {} visits, {} unexplained; flows err by {:.3} and runs by {:.3}; score {:.3}{}",
+            self.stride,
+            self.automaton.modes.len(),
+            self.automaton.edges.len(),
+            self.found.visits.len(),
+            self.structure.unexplained.len(),
+            self.flow_error,
+            self.error,
+            self.score(),
+            if self.at_noise { ", only noise is left" } else { "" }
+        )
+    }
+
     /// Runs the automaton free over each trace, and records each signal's root mean square error in it.
     ///
     /// Returns those errors as one multiple of the noise.

@@ -293,6 +293,7 @@ pub(super) fn polish(
             Outcome::of(&whole, &uncut, noise)
         });
         errors.push(honest.as_ref().unwrap_or(&outcome).error);
+        log::trace!("runs of {horizon} rows err by {:.3}, and uncut by {:.3}", outcome.error, errors[level]);
         at_noise = honest.as_ref().unwrap_or(&outcome).at_noise;
         // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
         if kept

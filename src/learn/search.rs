@@ -168,6 +168,7 @@ impl<'a> Search<'a> {
     fn try_tight(&mut self, labelling: &Labelling) -> Result<bool> {
         let (problem, data, allowed) = (labelling.problem, self.data, &self.data.spec.modes);
         let stated = data.has_tolerances();
+        log::info!("stride {}: {} flows within ε", problem.grid.stride, labelling.count());
         if !stated && labelling.count() > MOST_TRIED.max(*allowed.start()) {
             return Ok(false);
         }
@@ -282,6 +283,7 @@ impl<'a> Search<'a> {
     }
 
     fn add(&mut self, problem: &Problem, found: &Segmentation, effort: Effort) -> Result<()> {
+        log::debug!("{} flows in {} visits err by {:.3}", found.flows.len(), found.visits.len(), found.error(problem));
         if self.has_hope(problem, found) {
             (self.progress)(&format!("fitting a model with {} modes", found.flows.len()));
             Candidate::new(problem, found, &self.horizons, effort)?
@@ -296,6 +298,8 @@ impl<'a> Search<'a> {
         if candidate.at_noise && candidate.effort == Effort::BRIEF {
             candidate.polish(problem, &self.horizons, Effort::FULL)?;
         }
+        log::info!("{}", candidate.summary());
+        log::debug!("\n{}", candidate.automaton);
         self.candidates.push(candidate);
         Ok(())
     }
@@ -311,6 +315,7 @@ impl<'a> Search<'a> {
             let problem =
                 tight.iter().map(|labelling| labelling.problem).find(|problem| problem.grid.stride == candidate.stride);
             problem.map(|problem| candidate.polish(problem, &self.horizons, Effort::FULL)).transpose()?;
+            log::info!("finalist: {}", candidate.summary());
         }
         self.choose()
     }
