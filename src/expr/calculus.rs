@@ -115,13 +115,10 @@ impl Expr {
             Expr::Const(_) => Expr::Const(0.0),
             Expr::Var(id) => Expr::Const(f64::from(*id == by)),
             Expr::Neg(a) => -a.derivative(by),
+            Expr::Binary(op @ (Op::Add | Op::Sub), a, b) => Self::binary(*op, a.derivative(by), b.derivative(by)),
             Expr::Binary(op, a, b) => {
                 let (da, db, a, b) = (a.derivative(by), b.derivative(by), (**a).clone(), (**b).clone());
-                match op {
-                    Op::Add | Op::Sub => Self::binary(*op, da, db),
-                    Op::Mul => da * b + a * db,
-                    Op::Div => da / b.clone() - a * db / b.pow(2.0),
-                }
+                if *op == Op::Mul { da * b + a * db } else { da / b.clone() - a * db / b.pow(2.0) }
             }
             Expr::Pow(a, n) => Expr::Const(*n) * (**a).clone().pow(n - 1.0) * a.derivative(by),
             Expr::Call(func, a) => {

@@ -18,6 +18,8 @@ mod regressor;
 mod relay;
 mod runs;
 mod search;
+mod shots;
+mod slopes;
 mod switches;
 mod symbolic;
 mod tunable;

@@ -4,15 +4,14 @@ use super::linear::price;
 use super::modes::{Flow, Problem};
 use super::numeric::{mean, spread};
 use super::regressor::Formula;
+use super::slopes::Point;
 use crate::expr::{Expr, VarId};
 
-/// A finite difference moves an unknown by this share of its natural size: far above rounding, far below curvature.
-pub(super) const NUDGE: f64 = 1e-5;
 /// Enough samples for the rough size of a term.
 const SIZE_SAMPLES: usize = 64;
 /// With more terms than this in a flow, those left out stay out: trying them would take most of the time.
 const MOST_TRIED_TERMS: usize = 40;
-/// A term this many ranges from 0 is centred. Finite differences could not tell it from the constant.
+/// A term this many ranges from 0 is centred. A damped step could not tell it from the constant.
 const FAR_OFFSET: f64 = 10.0;
 /// A flow of natural size takes a signal across its range in about this many samples of the grid.
 const CROSSING_SAMPLES: f64 = 30.0;
@@ -22,8 +21,8 @@ pub(super) struct Parameters<'a> {
     problem: &'a Problem<'a>,
     first: usize,
     pub values: Vec<f64>,
-    /// The step of each one's finite difference.
-    pub steps: Vec<f64>,
+    /// How far each must move to change a run thoroughly.
+    pub sizes: Vec<f64>,
     /// The price of each one that may be 0, and so leave its term out.
     prices: Vec<Option<f64>>,
     states: Vec<Vec<f64>>,
@@ -48,7 +47,7 @@ impl<'a> Parameters<'a> {
             problem,
             first: problem.data.variables().count(),
             values: Vec::new(),
-            steps: Vec::new(),
+            sizes: Vec::new(),
             prices: Vec::new(),
             states,
         }
@@ -57,7 +56,7 @@ impl<'a> Parameters<'a> {
     /// Adds a parameter that is of natural `size`.
     pub fn add(&mut self, value: f64, size: f64, price: Option<f64>) -> usize {
         self.values.push(value);
-        self.steps.push(NUDGE * size);
+        self.sizes.push(size);
         self.prices.push(price);
         self.values.len() - 1
     }
@@ -136,12 +135,25 @@ impl<'a> Parameters<'a> {
         (0..values.len()).filter(|&i| self.prices[i].is_none() || values[i] != 0.0).collect()
     }
 
-    /// A template as an expression over the variables and the `used` parameters.
-    pub fn expression(&self, template: &Template, used: impl Fn(usize) -> bool) -> Expr {
-        let summand = |own: &Summand| {
-            Expr::Var(VarId(self.first + own.coefficient)) * (own.term.clone() - Expr::Const(own.centre))
-        };
-        template.0.iter().filter(|own| used(own.coefficient)).fold(Expr::Const(0.0), |sum, own| sum + summand(own))
+    /// Parameter `index` as it stands in an [`expression`](Self::expression).
+    pub fn variable(&self, index: usize) -> Expr {
+        Expr::Var(VarId(self.first + index))
+    }
+
+    pub fn point<'p>(&self, values: &'p [f64], free: &'p [usize]) -> Point<'p> {
+        Point { first: self.first, values, free }
+    }
+
+    /// A template as an expression over the variables, and the parameters that are free or not 0 at `point`.
+    pub fn expression(&self, template: &Template, point: Point) -> Expr {
+        let is_used = |own: &&Summand| point.values[own.coefficient] != 0.0 || point.free.contains(&own.coefficient);
+        let summand = |own: &Summand| self.variable(own.coefficient) * (own.term.clone() - Expr::Const(own.centre));
+        template.0.iter().filter(is_used).fold(Expr::Const(0.0), |sum, own| sum + summand(own))
+    }
+
+    /// Each of `templates` as an [`expression`](Self::expression), with its target.
+    pub fn equations(&self, templates: &[(VarId, Template)], point: Point) -> Vec<(VarId, Expr)> {
+        templates.iter().map(|(id, template)| (*id, self.expression(template, point))).collect()
     }
 
     /// A template at `values`. `errors` is empty, or has an entry for each parameter.

@@ -53,7 +53,7 @@ impl<'a> Runs<'a> {
         let mut start = self.found.guess(self.problem, visit, &self.memory, row);
         if !anchor.memory.is_empty() && row.abs_diff(anchor.row) <= (data.depth() + 1) * self.problem.grid.stride {
             let dynamics = Dynamics::of(self.problem, &self.found.flows[visit.mode]);
-            let mut stepper = Stepper::new(&dynamics, trace, 1);
+            let mut stepper = Stepper::new(&dynamics, trace);
             stepper.place(anchor.row, &anchor.memory);
             stepper.advance(trace.time()[row]);
             start = Some(stepper.memory).filter(|memory| memory.iter().all(|x| x.is_finite())).unwrap_or(start);

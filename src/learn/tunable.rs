@@ -2,15 +2,18 @@
 
 use super::candidate::{Candidate, mode};
 use super::modes::Problem;
-use super::parameters::{NUDGE, Parameters, Template};
+use super::parameters::{Parameters, Template};
 use super::regressor::Formula;
+use super::slopes;
 use super::switches::NEAR_NOISE;
-use crate::automaton::{Inequality, Timing, Variables};
+use crate::automaton::{Edge, Inequality, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::{Automaton, Result};
 
 /// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
 const MOST_TRIED_RESETS: usize = 2;
+/// A change by this share of a range is rounding.
+const ROUNDING: f64 = 1e-10;
 
 pub(super) struct Tunable<'a> {
     problem: &'a Problem<'a>,
@@ -94,6 +97,27 @@ impl<'a> Tunable<'a> {
         Self { problem, base, parameters, flows, resets, surfaces }
     }
 
+    /// The modes and the edges at `values`, ready to give slopes by the `free` parameters.
+    pub fn linearised(&self, values: &[f64], free: &[usize]) -> (Vec<slopes::Flow>, Vec<slopes::Edge>) {
+        let (parameters, point) = (&self.parameters, self.parameters.point(values, free));
+        let flow = |own: &Vec<_>| slopes::Flow::new(self.problem.data, &parameters.equations(own, point), point);
+        let assignment = |(id, template, is_change): &(VarId, Template, bool)| {
+            let old = if *is_change { Expr::Var(*id) } else { Expr::Const(0.0) };
+            Some((*id, old + parameters.expression(template, point))).filter(|(id, value)| *value != Expr::Var(*id))
+        };
+        let margin = |inequality: &Inequality| {
+            let surface = self.surfaces.iter().find(|surface| surface.carries(inequality))?;
+            let terms = inequality.value.terms().into_iter().zip(&surface.weights);
+            let terms = terms.map(|((old, term), own)| own.map_or(Expr::Const(old), |i| parameters.variable(i)) * term);
+            Some(terms.fold(-parameters.variable(surface.threshold), |sum, term| sum + term))
+        };
+        let edge = |(edge, resets): (&Edge, &Vec<_>)| {
+            let reset: Vec<_> = resets.iter().filter_map(assignment).collect();
+            slopes::Edge::new(&reset, edge.guard.inequalities().filter_map(margin).collect(), point)
+        };
+        (self.flows.iter().map(flow).collect(), self.base.edges.iter().zip(&self.resets).map(edge).collect())
+    }
+
     /// The automaton at `values`. `errors` is empty, or has an entry for each parameter.
     pub fn automaton(&self, values: &[f64], errors: &[f64]) -> Result<Automaton> {
         let mut parts = self.base.clone().into_parts();
@@ -121,14 +145,11 @@ impl<'a> Tunable<'a> {
                 inequality.value =
                     Expr::weighted_sum(terms.map(|((old, term), weight)| (weight.map_or(old, |i| values[i]), term)));
                 // A threshold that no run crosses only picks up rounding errors.
-                let moved = (values[surface.threshold] - inequality.threshold).abs()
-                    > NUDGE * self.parameters.steps[surface.threshold];
+                let size = self.parameters.sizes[surface.threshold];
+                let moved = (values[surface.threshold] - inequality.threshold).abs() > ROUNDING * size;
                 inequality.threshold = if moved { values[surface.threshold] } else { inequality.threshold };
                 // A side condition that no run crosses keeps the error of its bounds.
-                let fitted = errors
-                    .get(surface.threshold)
-                    .copied()
-                    .filter(|error| *error > 0.0 && NUDGE * error < self.parameters.steps[surface.threshold]);
+                let fitted = errors.get(surface.threshold).copied().filter(|error| *error > 0.0 && *error < size);
                 inequality.standard_error = fitted.or(inequality.standard_error);
             }
         }

@@ -139,6 +139,8 @@ pub struct Simulator<'a> {
     /// The states, derivatives and outputs.
     computed: Vec<VarId>,
     switches: Option<Vec<Switch>>,
+    /// Every variable before and after each of the switches, and whether it began a pause.
+    states: Option<(Vec<f64>, Vec<bool>)>,
     scratch: Vec<f64>,
 }
 
@@ -158,6 +160,7 @@ impl<'a> Simulator<'a> {
             shifts: (0..variables.count()).rev().map(VarId).filter_map(shift).collect(),
             computed: variables.with_role(|role| matches!(role, Role::State | Role::Output | Role::Derivative { .. })),
             switches: None,
+            states: None,
             scratch: Vec::new(),
         }
     }
@@ -183,6 +186,23 @@ impl<'a> Simulator<'a> {
         self.switches = Some(Vec::new());
     }
 
+    /// Records the switches, and the states around each.
+    pub(crate) fn record_states(&mut self) {
+        self.record_switches();
+        self.states = Some(Default::default());
+    }
+
+    /// Every variable before and after a switch whose states were recorded.
+    pub(crate) fn states_around(&self, switch: usize) -> [&[f64]; 2] {
+        let (count, values) = (self.automaton.variables.count(), self.states.as_ref().map_or(&[][..], |own| &own.0));
+        [0, 1].map(|side| &values[(2 * switch + side) * count..][..count])
+    }
+
+    /// Whether a switch whose states were recorded began a pause.
+    pub(crate) fn begins_pause(&self, switch: usize) -> bool {
+        self.states.as_ref().is_some_and(|(_, pauses)| pauses[switch])
+    }
+
     /// The edges that the latest [`Self::advance`] took, if they are recorded.
     pub fn switches(&self) -> &[Switch] {
         self.switches.as_deref().unwrap_or_default()
@@ -204,6 +224,7 @@ impl<'a> Simulator<'a> {
         mut on_row: impl FnMut(usize, &RunState),
     ) -> Result<()> {
         self.switches.iter_mut().for_each(Vec::clear);
+        self.states.iter_mut().for_each(|states| *states = Default::default());
         self.read_row(state, trace, from);
         if self.automaton.timing != Timing::Discrete {
             return self.integrate(state, trace, from, to, &mut on_row);
@@ -275,7 +296,12 @@ impl<'a> Simulator<'a> {
             && let Some(edge) = self.code.of(state.location).guards.enabled(&state.values)
         {
             let repeated = self.note_edge(state, edge, taken);
+            self.states.iter_mut().for_each(|(values, _)| values.extend(&state.values));
             self.take(state, edge, row);
+            if let Some((values, pauses)) = &mut self.states {
+                values.extend(&state.values);
+                pauses.push(repeated && self.automaton.timing == Timing::Continuous);
+            }
             taken = true;
             if repeated {
                 state.paused_by = (self.automaton.timing == Timing::Continuous).then_some(edge);

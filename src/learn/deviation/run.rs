@@ -118,12 +118,7 @@ pub(super) struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub fn new(course: &'a Course, stretch: &'a Stretch) -> Self {
         let trace = &course.data.traces[stretch.outset.trace];
-        Self {
-            course,
-            stretch,
-            trace,
-            steppers: course.dynamics.iter().map(|own| Stepper::new(own, trace, 1)).collect(),
-        }
+        Self { course, stretch, trace, steppers: course.dynamics.iter().map(|own| Stepper::new(own, trace)).collect() }
     }
 
     pub fn start(&self) -> Place {
@@ -194,7 +189,7 @@ impl<'a> Runner<'a> {
         let mode = course.automaton.locations[location.0].mode.0;
         let stepper = &mut self.steppers[mode];
         for (index, push) in pushes.iter().enumerate() {
-            stepper.parameter(index)[0] = *push;
+            stepper.set_parameter(index, *push);
             raise(&mut needs.flows[mode][index], push.abs());
         }
         stepper.place_between(place.row, values[Variables::TIME.0]);

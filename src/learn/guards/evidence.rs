@@ -158,7 +158,7 @@ impl<'a> Evidence<'a> {
             state
         } else {
             let dynamics = &self.dynamics[self.found.visits[visit + side].mode];
-            let mut stepper = Stepper::new(dynamics, &self.problem.data.traces[trace], 1);
+            let mut stepper = Stepper::new(dynamics, &self.problem.data.traces[trace]);
             stepper.place(anchor.row, &anchor.memory);
             stepper.state_at(time)
         };

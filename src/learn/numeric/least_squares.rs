@@ -2,7 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::least_by;
+use super::{dot, least_by};
 
 /// A column that others reproduce to this share of its length adds nothing but rounding error.
 const DEPENDENT: f64 = 1e-11;
@@ -31,10 +31,24 @@ impl Solution {
 }
 
 impl Factor {
-    pub fn of(matrix: DMatrix<f64>) -> Self {
-        let columns = matrix.ncols();
-        let padded = if matrix.nrows() < columns { matrix.resize_vertically(columns, 0.0) } else { matrix };
-        Self(padded.qr().unpack_r())
+    /// By modified Gram-Schmidt, whose R is as accurate as Householder's (Björck and Paige 1992). It passes over the
+    /// many columns that are 0 in one piece of a fit, and is several times as fast as nalgebra's `qr` on tall matrices.
+    pub fn of(mut matrix: DMatrix<f64>) -> Self {
+        let (rows, columns) = matrix.shape();
+        let (mut factor, mut rest) = (DMatrix::zeros(columns, columns), matrix.as_mut_slice());
+        for i in 0..columns {
+            let (column, later) = std::mem::take(&mut rest).split_at_mut(rows);
+            let square = dot(column, column);
+            for (j, other) in later.chunks_exact_mut(rows.max(1)).enumerate().filter(|_| square > f64::MIN_POSITIVE) {
+                let share = dot(column, other) / square;
+                if share != 0.0 {
+                    other.iter_mut().zip(&*column).for_each(|(other, own)| *other -= share * own);
+                    factor[(i, i + 1 + j)] = share * square.sqrt();
+                }
+            }
+            (factor[(i, i)], rest) = (square.sqrt(), later);
+        }
+        Self(factor)
     }
 
     /// The factor of all the rows of `parts`, which have `columns` columns.

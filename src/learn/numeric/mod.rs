@@ -49,8 +49,16 @@ pub(super) fn least_by<T>(items: impl IntoIterator<Item = T>, mut key: impl FnMu
     keyed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, item)| item)
 }
 
+/// The sum of the products of two slices of one length.
+#[inline]
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    /// Sums that don't wait for each other, enough to fill the vector units.
+    const LANES: usize = 8;
+    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>(), [0.0; LANES]);
+    for (a, b) in a.iter().zip(b) {
+        (0..LANES).for_each(|lane| sums[lane] += a[lane] * b[lane]);
+    }
+    a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).sum()
 }
 
 /// Where `f` is least between `low` and `high`, by `steps` steps of golden section search.

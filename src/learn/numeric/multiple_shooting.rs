@@ -6,7 +6,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::least_squares::Factor;
-use super::{SIGMA_PER_MEDIAN, median, spread};
+use super::{SIGMA_PER_MEDIAN, dot, median, spread};
 
 /// The Cauchy loss bends at this many standard deviations, which keeps 97% efficiency on normal noise.
 const BEND: f64 = 3.0;
@@ -19,6 +19,8 @@ const FIRST_DAMPING: f64 = 1e-5;
 /// Failed steps raise the damping by this factor, until steps are too short to matter.
 const DAMPING_FACTOR: f64 = 10.0;
 const MOST_DAMPING: f64 = 3.0;
+/// A piece says nothing of a parameter whose whole size moves it by less than this many standard deviations.
+const IDLE: f64 = 0.1;
 /// Enough residuals to estimate their scale to a few percent.
 const SCALE_SAMPLES: usize = 4000;
 
@@ -27,13 +29,13 @@ pub(in crate::learn) trait Pieces: Sync {
     /// The model at some parameters, ready to run.
     type Model: Sync;
 
-    /// Readies the model, and its sensitivity to the `free` parameters.
-    fn prepare(&self, parameters: &[f64], free: &[usize]) -> Self::Model;
+    /// Readies the model, and with `free` its slopes by the start and by those parameters.
+    fn prepare(&self, parameters: &[f64], free: Option<&[usize]>) -> Self::Model;
 
     /// A row for each sample, with the signals of one time together. The last column is measured minus simulated,
-    /// and NaN if the run failed. With `slopes`, the derivatives of the simulated value by the start state and by
-    /// the free parameters come before it. A row whose sample is missing is 0.
-    fn run(&self, model: &Self::Model, piece: usize, start: &[f64], slopes: bool) -> DMatrix<f64>;
+    /// and NaN if the run failed. The slopes of the simulated value come before it, if the model has them. A row
+    /// whose sample is missing is 0.
+    fn run(&self, model: &Self::Model, piece: usize, start: &[f64]) -> DMatrix<f64>;
 }
 
 /// The unknowns of a fit, and the residuals that they leave.
@@ -52,6 +54,8 @@ pub(in crate::learn) struct Fit<'a, P> {
     pub pieces: &'a P,
     /// The least residual scale of each signal: its noise.
     pub noise: &'a [f64],
+    /// How far each parameter must move to change a run thoroughly.
+    pub sizes: &'a [f64],
 }
 
 impl Estimate {
@@ -107,7 +111,7 @@ fn cost(residuals: &[f64], scales: &[f64]) -> f64 {
 impl<P: Pieces> Fit<'_, P> {
     /// Runs every piece from these unknowns.
     pub fn begin(&self, parameters: Vec<f64>, starts: Vec<Vec<f64>>) -> Estimate {
-        let model = self.pieces.prepare(&parameters, &[]);
+        let model = self.pieces.prepare(&parameters, None);
         let residuals = starts.par_iter().enumerate().map(|(i, start)| self.residuals(&model, i, start)).collect();
         let mut estimate = Estimate { parameters, starts, scales: self.noise.to_vec(), residuals };
         self.rescale(&mut estimate);
@@ -115,7 +119,7 @@ impl<P: Pieces> Fit<'_, P> {
     }
 
     fn residuals(&self, model: &P::Model, piece: usize, start: &[f64]) -> Vec<f64> {
-        self.pieces.run(model, piece, start, false).data.into()
+        self.pieces.run(model, piece, start).data.into()
     }
 
     fn rescale(&self, estimate: &mut Estimate) {
@@ -128,15 +132,19 @@ impl<P: Pieces> Fit<'_, P> {
 
     /// Each piece's weighted, linearised problem over its start and the `free` parameters.
     pub fn linearise(&self, estimate: &Estimate, free: &[usize]) -> Vec<Factor> {
-        let model = self.pieces.prepare(&estimate.parameters, free);
+        let model = self.pieces.prepare(&estimate.parameters, Some(free));
         let factor = |(piece, start): (usize, &Vec<f64>)| {
-            let mut matrix = self.pieces.run(&model, piece, start, true);
+            let mut matrix = self.pieces.run(&model, piece, start);
             let residuals = matrix.column(matrix.ncols() - 1);
             let weight = |(residual, scale): (&f64, &f64)| 1.0 / scale.hypot(residual / BEND);
             let weights: Vec<f64> = residuals.iter().zip(estimate.scales.iter().cycle()).map(weight).collect();
-            for mut column in matrix.column_iter_mut() {
+            for (index, column) in matrix.as_mut_slice().chunks_exact_mut(weights.len()).enumerate() {
                 for (entry, weight) in column.iter_mut().zip(&weights) {
                     *entry = Some(*entry * weight).filter(|x| x.is_finite()).unwrap_or(0.0);
+                }
+                let size = index.checked_sub(start.len()).and_then(|i| free.get(i)).map(|&i| self.sizes[i]);
+                if size.is_some_and(|size| dot(column, column).sqrt() * size < IDLE) {
+                    column.fill(0.0);
                 }
             }
             Factor::of(matrix)
@@ -181,7 +189,7 @@ impl<P: Pieces> Fit<'_, P> {
     fn moved(&self, from: &Estimate, free: &[usize], factors: &[Factor], change: &[f64]) -> Estimate {
         let mut parameters = from.parameters.clone();
         free.iter().zip(change).for_each(|(&i, change)| parameters[i] += change);
-        let model = self.pieces.prepare(&parameters, &[]);
+        let model = self.pieces.prepare(&parameters, None);
         let piece = |(i, factor): (usize, &Factor)| {
             let (r, old) = (factor.matrix(), &from.starts[i]);
             let size = old.len();

@@ -42,7 +42,7 @@ impl<'a> Path<'a> {
     fn new(problem: &Problem, side: Side<'a>, trace: &'a Trace, anchor: &Anchor, first: usize, last: usize) -> Self {
         let (size, signals) = (anchor.memory.len(), problem.data.variables().predicted());
         let (memory, costs) = (vec![0.0; (last - first + 1) * size], vec![0.0; last - first + 1]);
-        let mut path = Self { stepper: Stepper::new(side.dynamics, trace, 1), first, size, memory, costs };
+        let mut path = Self { stepper: Stepper::new(side.dynamics, trace), first, size, memory, costs };
         let middle = anchor.row.clamp(first, last);
         for rows in [(middle..=last).collect::<Vec<_>>(), (first..middle).rev().collect()] {
             path.stepper.place(anchor.row, &anchor.memory);
@@ -50,7 +50,7 @@ impl<'a> Path<'a> {
                 path.stepper.sample(row);
                 path.memory[(row - first) * size..][..size].copy_from_slice(&path.stepper.memory);
                 for (i, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
-                    let residual = (trace.column(*id)[row] - path.stepper.signal(i)[0]) / side.scales[i];
+                    let residual = (trace.column(*id)[row] - path.stepper.signal(i)) / side.scales[i];
                     // The loss grows slowly, so that a wild row decides nothing but still prefers the nearer path.
                     path.costs[row - first] += PLAUSIBLE * (residual * residual / PLAUSIBLE).min(f64::MAX).ln_1p();
                 }

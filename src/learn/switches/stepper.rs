@@ -1,7 +1,6 @@
-//! Follows one flow along a trace, forwards or backwards, in several lanes at once.
+//! Follows one flow along a trace, forwards or backwards.
 //!
-//! The simulator runs whole automata forwards. This runs a flow that has no guards yet, and its lanes give all the
-//! finite differences of a fit in one pass.
+//! The simulator runs whole automata forwards. This runs a flow that has no guards yet.
 
 use crate::Trace;
 use crate::automaton::{Role, Variables};
@@ -29,6 +28,8 @@ pub(in crate::learn) struct Dynamics<'a> {
     /// The register of each state and output.
     signals: Vec<usize>,
     has_outputs: bool,
+    /// Time, the inputs and their past samples, each with its signal and its lag.
+    given: Vec<(VarId, VarId, usize)>,
     inputs: Vec<(VarId, bool)>,
     bounds: Vec<f64>,
     discrete: bool,
@@ -37,11 +38,8 @@ pub(in crate::learn) struct Dynamics<'a> {
 impl<'a> Dynamics<'a> {
     pub fn of(problem: &Problem<'a>, flow: &Flow) -> Self {
         let targets = problem.groups.iter().flat_map(|group| group.targets.iter().copied());
-        Self::new(problem, &targets.zip(flow.iter().flatten().map(|formula| formula.value())).collect::<Vec<_>>(), 0)
-    }
-
-    pub fn new(problem: &Problem<'a>, equations: &[(VarId, Expr)], parameters: usize) -> Self {
-        Self::on(problem.data, &problem.grid.sizes, problem.is_exact(), equations, parameters)
+        let equations: Vec<_> = targets.zip(flow.iter().flatten().map(|formula| formula.value())).collect();
+        Self::on(problem.data, &problem.grid.sizes, problem.is_exact(), &equations, 0)
     }
 
     /// `sizes` are the variables' ranges, and `exact` asks for the accuracy that exact data needs.
@@ -54,11 +52,16 @@ impl<'a> Dynamics<'a> {
             _ => computed(id).or(variables.derivative(id).map(|next| next.0)).unwrap_or(id.0),
         };
         let signal = |id: VarId| computed(id).filter(|_| data.order(id) == 0).unwrap_or(id.0);
+        let given = |(id, _)| {
+            let (signal, lag) = variables.signal(id);
+            matches!(variables[signal].role, Role::Time | Role::Input { .. }).then_some((id, signal, lag))
+        };
         let (memory, bend) = (variables.memory(), if exact { EXACT_BEND } else { NOISY_BEND });
         Self {
             rates: memory.iter().map(rate).collect(),
             signals: variables.predicted().into_iter().map(signal).collect(),
             has_outputs: variables.iter().any(|(_, variable)| variable.role == Role::Output),
+            given: variables.iter().filter_map(given).collect(),
             inputs: variables
                 .inputs()
                 .into_iter()
@@ -77,12 +80,10 @@ impl<'a> Dynamics<'a> {
 pub(in crate::learn) struct Stepper<'a> {
     dynamics: &'a Dynamics<'a>,
     trace: &'a Trace,
-    lanes: usize,
     registers: Vec<f64>,
-    /// Each memory variable's lanes.
     pub memory: Vec<f64>,
-    /// The four stages of a step, and the memory before the steps of an interval.
-    scratch: Vec<f64>,
+    /// For each memory variable, the four stages of a step and its value before the steps of an interval.
+    stages: Vec<[f64; 5]>,
     /// The inputs on the interval after `curves_row`.
     curves: Vec<Cubic>,
     curves_row: usize,
@@ -93,16 +94,13 @@ pub(in crate::learn) struct Stepper<'a> {
 }
 
 impl<'a> Stepper<'a> {
-    pub fn new(dynamics: &'a Dynamics<'a>, trace: &'a Trace, lanes: usize) -> Self {
-        let size = dynamics.memory.len() * lanes;
-        let (registers, memory, scratch) = (dynamics.program.registers(lanes), vec![0.0; size], vec![0.0; 5 * size]);
+    pub fn new(dynamics: &'a Dynamics<'a>, trace: &'a Trace) -> Self {
         Self {
             dynamics,
             trace,
-            lanes,
-            registers,
-            memory,
-            scratch,
+            registers: dynamics.program.registers(1),
+            memory: vec![0.0; dynamics.memory.len()],
+            stages: vec![[0.0; 5]; dynamics.memory.len()],
             curves: Vec::new(),
             curves_row: usize::MAX,
             time: 0.0,
@@ -111,9 +109,9 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    /// Puts every lane at a row, with this memory.
+    /// Moves to a row, with this memory.
     pub fn place(&mut self, row: usize, memory: &[f64]) {
-        self.memory.chunks_exact_mut(self.lanes).zip(memory).for_each(|(lanes, value)| lanes.fill(*value));
+        self.memory.iter_mut().zip(memory).for_each(|(own, value)| *own = *value);
         (self.row, self.time) = (row, self.trace.time()[row]);
     }
 
@@ -125,50 +123,50 @@ impl<'a> Stepper<'a> {
     /// The inputs at a time in the interval after `row`, its end included.
     pub fn inputs_at(&mut self, row: usize, time: f64) -> impl Iterator<Item = f64> {
         self.set_inputs(row, time);
-        self.dynamics.inputs.iter().map(|(id, _)| self.registers[id.0 * self.lanes])
+        self.dynamics.inputs.iter().map(|(id, _)| self.registers[id.0])
     }
 
-    /// The lanes of a parameter.
-    pub fn parameter(&mut self, index: usize) -> &mut [f64] {
-        &mut self.registers[(self.dynamics.variables.count() + index) * self.lanes..][..self.lanes]
+    pub fn set_parameter(&mut self, index: usize, value: f64) {
+        self.registers[self.dynamics.variables.count() + index] = value;
     }
 
-    /// The lanes of state or output number `index`, after [`sample`](Self::sample).
-    pub fn signal(&self, index: usize) -> &[f64] {
-        &self.registers[self.dynamics.signals[index] * self.lanes..][..self.lanes]
+    /// State or output number `index`, after [`sample`](Self::sample).
+    pub fn signal(&self, index: usize) -> f64 {
+        self.registers[self.dynamics.signals[index]]
+    }
+
+    /// The variables that a flow may read, by [`VarId`], after [`sample`](Self::sample). The others are 0.
+    pub fn values(&self) -> &[f64] {
+        &self.registers[..self.dynamics.variables.count()]
     }
 
     /// Moves to a row and computes its signals. A discrete model takes one step, so its rows come in order.
     pub fn sample(&mut self, row: usize) {
         if !self.dynamics.discrete {
-            self.advance(self.trace.time()[row]);
-            self.load(None);
+            self.go_to(self.trace.time()[row]);
             if self.dynamics.has_outputs {
-                self.set_inputs(self.row, self.time);
-                self.evaluate();
+                self.dynamics.program.run(&mut self.registers);
             }
             return;
         }
-        self.load(None);
-        for (id, variable) in self.dynamics.variables.iter() {
-            let (signal, lag) = self.dynamics.variables.signal(id);
-            if variable.role == Role::Time || matches!(self.dynamics.variables[signal].role, Role::Input { .. }) {
-                self.registers[id.0 * self.lanes..][..self.lanes]
-                    .fill(self.trace.column(signal)[row.saturating_sub(lag)]);
-            }
+        self.load();
+        for (id, signal, lag) in &self.dynamics.given {
+            self.registers[id.0] = self.trace.column(*signal)[row.saturating_sub(*lag)];
         }
-        self.evaluate();
-        for (lanes, next) in self.memory.chunks_exact_mut(self.lanes).zip(&self.dynamics.rates) {
-            lanes.copy_from_slice(&self.registers[next * self.lanes..][..self.lanes]);
-        }
+        self.dynamics.program.run(&mut self.registers);
+        self.memory.iter_mut().zip(&self.dynamics.rates).for_each(|(own, next)| *own = self.registers[*next]);
     }
 
-    /// Every variable in the first lane at `time`. Dwell and outputs are 0.
+    /// Every variable at `time`. Dwell and outputs are 0.
     pub fn state_at(&mut self, time: f64) -> Vec<f64> {
+        self.go_to(time);
+        self.values().to_vec()
+    }
+
+    fn go_to(&mut self, time: f64) {
         self.advance(time);
-        self.load(None);
+        self.load();
         self.set_inputs(self.row, self.time);
-        self.registers.iter().step_by(self.lanes).take(self.dynamics.variables.count()).copied().collect()
     }
 
     /// Integrates to `time`, which is kept within the trace.
@@ -188,8 +186,8 @@ impl<'a> Stepper<'a> {
 
     /// Integrates to `end` within the interval after `row`, in as many equal steps as the flow needs.
     fn integrate(&mut self, row: usize, end: f64) {
-        let (start, size) = (self.time, self.memory.len());
-        self.scratch[4 * size..].copy_from_slice(&self.memory);
+        let start = self.time;
+        self.stages.iter_mut().zip(&self.memory).for_each(|(stages, value)| stages[4] = *value);
         loop {
             let length = (end - start) / self.steps as f64;
             let excess = (0..self.steps).map(|i| self.step(row, start + i as f64 * length, length)).fold(0.0, f64::max);
@@ -200,57 +198,49 @@ impl<'a> Stepper<'a> {
             }
             self.steps =
                 ((self.steps as f64 * excess.cbrt().min(4.0)).ceil() as usize).clamp(self.steps + 1, MOST_STEPS);
-            self.memory.copy_from_slice(&self.scratch[4 * size..]);
+            self.memory.iter_mut().zip(&self.stages).for_each(|(value, stages)| *value = stages[4]);
         }
         self.time = end;
     }
 
     /// One classical Runge-Kutta step. Returns its third-order term over the bound, which is 0 once it has diverged.
     fn step(&mut self, row: usize, time: f64, length: f64) -> f64 {
-        let (size, lanes) = (self.memory.len(), self.lanes);
-        for (stage, share) in [0.0, 0.5, 0.5, 1.0].into_iter().enumerate() {
-            self.load(stage.checked_sub(1).map(|last| (last, share * length)));
-            if stage != 2 {
-                self.set_inputs(row, time + share * length);
-            }
-            self.evaluate();
-            for (slopes, rate) in self.scratch[stage * size..].chunks_exact_mut(lanes).zip(&self.dynamics.rates) {
-                slopes.copy_from_slice(&self.registers[rate * lanes..][..lanes]);
-            }
-        }
-        let stage = |i: usize| &self.scratch[i * size..][..size];
-        let (a, b, c, d) = (stage(0), stage(1), stage(2), stage(3));
-        let bend = |(i, bound): (usize, &f64)| {
-            let i = i * lanes;
+        self.load();
+        self.set_inputs(row, time);
+        self.stage(0, 0.5 * length);
+        self.set_inputs(row, time + 0.5 * length);
+        self.stage(1, 0.5 * length);
+        self.stage(2, length);
+        self.set_inputs(row, time + length);
+        self.stage(3, 0.0);
+        let mut excess = 0f64;
+        for ((value, [a, b, c, d, _]), bound) in self.memory.iter_mut().zip(&self.stages).zip(&self.dynamics.bounds) {
             // A run that has left the data far behind needs no accuracy, and would take the most steps.
-            if self.memory[i].abs() * EXACT_BEND > FAR * bound {
-                0.0
-            } else {
-                (length * (a[i] - b[i] - c[i] + d[i])).abs() / bound
+            if value.abs() * EXACT_BEND <= FAR * bound {
+                excess = excess.max((length * (a - b - c + d)).abs() / bound);
             }
-        };
-        let excess = self.dynamics.bounds.iter().enumerate().map(bend).fold(0.0, f64::max);
-        for (i, x) in self.memory.iter_mut().enumerate() {
-            *x += length / 6.0 * (a[i] + 2.0 * (b[i] + c[i]) + d[i]);
+            *value += length / 6.0 * (a + 2.0 * (b + c) + d);
         }
         excess
     }
 
-    /// Writes the memory to the registers, moved along a stage's slopes for a time if one is given.
-    fn load(&mut self, along: Option<(usize, f64)>) {
-        let (size, lanes) = (self.memory.len(), self.lanes);
-        for (i, id) in self.dynamics.memory.iter().enumerate() {
-            let (out, memory) = (&mut self.registers[id.0 * lanes..][..lanes], &self.memory[i * lanes..][..lanes]);
-            match along {
-                None => out.copy_from_slice(memory),
-                Some((stage, length)) => {
-                    let slopes = &self.scratch[stage * size + i * lanes..][..lanes];
-                    out.iter_mut().zip(memory).zip(slopes).for_each(|((out, x), slope)| *out = x + length * slope);
-                }
-            }
+    /// Computes a stage, and writes the memory to the registers as it would be after a time `ahead` at those rates.
+    #[inline]
+    fn stage(&mut self, stage: usize, ahead: f64) {
+        let (dynamics, registers) = (self.dynamics, &mut self.registers[..]);
+        dynamics.program.run(registers);
+        self.stages.iter_mut().zip(&dynamics.rates).for_each(|(stages, rate)| stages[stage] = registers[*rate]);
+        for ((id, value), stages) in dynamics.memory.iter().zip(&self.memory).zip(&self.stages) {
+            registers[id.0] = value + ahead * stages[stage];
         }
     }
 
+    #[inline]
+    fn load(&mut self) {
+        self.dynamics.memory.iter().zip(&self.memory).for_each(|(id, value)| self.registers[id.0] = *value);
+    }
+
+    #[inline]
     fn set_inputs(&mut self, row: usize, time: f64) {
         let (times, inputs) = (self.trace.time(), &self.dynamics.inputs);
         if self.curves_row != row {
@@ -259,17 +249,7 @@ impl<'a> Stepper<'a> {
                 .extend(inputs.iter().map(|&(id, held)| Cubic::between(times, self.trace.column(id), row, held)));
             self.curves_row = row;
         }
-        self.registers[..self.lanes].fill(time);
-        for ((id, _), curve) in inputs.iter().zip(&self.curves) {
-            self.registers[id.0 * self.lanes..][..self.lanes].fill(curve.at(time - times[row]));
-        }
-    }
-
-    fn evaluate(&mut self) {
-        if self.lanes == 1 {
-            self.dynamics.program.run(&mut self.registers);
-        } else {
-            self.dynamics.program.run_lanes(&mut self.registers, self.lanes);
-        }
+        self.registers[Variables::TIME.0] = time;
+        inputs.iter().zip(&self.curves).for_each(|((id, _), curve)| self.registers[id.0] = curve.at(time - times[row]));
     }
 }

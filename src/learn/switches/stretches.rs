@@ -14,7 +14,8 @@ use crate::learn::modes::{Flow, Problem};
 use crate::learn::numeric::least_squares::Factor;
 use crate::learn::numeric::multiple_shooting::{Estimate, Fit, Pieces};
 use crate::learn::numeric::spread;
-use crate::learn::parameters::{NUDGE, Parameters, Template};
+use crate::learn::parameters::{Parameters, Template};
+use crate::learn::slopes::{self, Slopes};
 
 /// A stretch spans at most this many samples of the grid. Longer ones make unstable flows hard to fit.
 const STRETCH_SAMPLES: usize = 40;
@@ -40,8 +41,8 @@ pub(super) struct Stretches<'a> {
 
 pub(in crate::learn) struct Model<'a> {
     dynamics: Dynamics<'a>,
-    values: Vec<f64>,
-    free: Vec<usize>,
+    /// The flow, linearised in so many parameters. `None` if no slopes are wanted.
+    linearised: Option<(slopes::Flow, usize)>,
 }
 
 impl<'a> Stretches<'a> {
@@ -53,51 +54,44 @@ impl<'a> Stretches<'a> {
 
     /// Fits the start of each stretch, with the flow as it is.
     pub fn fit_starts(&self, noise: &[f64], starts: Vec<Vec<f64>>) -> Estimate {
-        let fit = Fit { pieces: self, noise };
+        let fit = Fit { pieces: self, noise, sizes: &self.parameters.sizes };
         let mut estimate = fit.begin(self.parameters.values.clone(), starts);
         fit.descend(&mut estimate, &[], STEPS);
         estimate
     }
 
-    /// A piece's matrix as in [`Pieces::run`], and the stepper at its last row.
-    fn follow<'m>(
-        &'m self,
-        model: &'m Model,
-        piece: usize,
-        start: &[f64],
-        slopes: bool,
-    ) -> (DMatrix<f64>, Stepper<'m>) {
+    /// A piece's matrix as in [`Pieces::run`], and the memory at its last row with its slopes.
+    fn follow(&self, model: &Model, piece: usize, start: &[f64]) -> (DMatrix<f64>, Vec<f64>, Option<Slopes<'a>>) {
         let (Stretch { trace, rows }, data) = (&self.stretches[piece], self.problem.data);
         let (trace, signals) = (&data.traces[*trace], data.variables().predicted());
-        let own = model.dynamics.memory.iter().map(|id| NUDGE * self.problem.grid.sizes[id.0]);
-        let steps: Vec<f64> =
-            own.chain(model.free.iter().map(|&i| self.parameters.steps[i])).filter(|_| slopes).collect();
-        let lanes = steps.len() + 1;
-        let mut stepper = Stepper::new(&model.dynamics, trace, lanes);
+        let unknowns = model.linearised.as_ref().map_or(0, |(_, free)| start.len() + free);
+        let mut slopes = model.linearised.as_ref().map(|(flow, free)| {
+            Slopes::new(data, &self.problem.grid.sizes, std::slice::from_ref(flow), &model.dynamics.memory, *free)
+        });
+        let (mut stepper, mut from) = (Stepper::new(&model.dynamics, trace), Vec::new());
         stepper.place(*rows.start(), start);
-        model.values.iter().enumerate().for_each(|(i, value)| stepper.parameter(i).fill(*value));
-        for (lane, step) in (1..).zip(&steps) {
-            match (lane - 1usize).checked_sub(start.len()) {
-                None => stepper.memory[(lane - 1) * lanes + lane] += step,
-                Some(i) => stepper.parameter(model.free[i])[lane] += step,
-            }
-        }
-        let mut matrix = DMatrix::zeros(rows.clone().count() * signals.len(), lanes);
+        let mut matrix = DMatrix::zeros(rows.clone().count() * signals.len(), unknowns + 1);
         for (i, row) in rows.clone().enumerate() {
             stepper.sample(row);
-            for (j, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
-                let (values, at) = (stepper.signal(j), i * signals.len() + j);
-                steps.iter().enumerate().for_each(|(k, step)| matrix[(at, k)] = (values[k + 1] - values[0]) / step);
-                matrix[(at, lanes - 1)] = trace.column(*id)[row] - values[0];
+            if let Some(slopes) = &mut slopes {
+                slopes.flow(0, if i == 0 { stepper.values() } else { &from }, stepper.values(), &[]);
+                slopes.row(0, stepper.values());
+                stepper.values().clone_into(&mut from);
             }
+            for (j, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
+                let mut entries = matrix.row_mut(i * signals.len() + j);
+                entries.iter_mut().zip(slopes.as_ref().map_or(&[][..], |own| own.of(*id))).for_each(|(a, b)| *a = *b);
+                entries[unknowns] = trace.column(*id)[row] - stepper.signal(j);
+            }
+            slopes.iter_mut().for_each(Slopes::shift);
         }
-        (matrix, stepper)
+        (matrix, stepper.memory, slopes)
     }
 
     /// The state at the first and at the last row of a stretch, with its uncertainty.
     fn anchors(&self, model: &Model, estimate: &Estimate, piece: usize, redundancy: f64) -> [Anchor; 2] {
         let (start, rows) = (&estimate.starts[piece], &self.stretches[piece].rows);
-        let (mut matrix, stepper) = self.follow(model, piece, start, true);
+        let (mut matrix, end, slopes) = self.follow(model, piece, start);
         let size = start.len();
         let sizes: Vec<f64> = model.dynamics.memory.iter().map(|id| self.problem.grid.sizes[id.0]).collect();
         matrix.row_iter_mut().zip(estimate.scales.iter().cycle()).for_each(|(mut row, scale)| row /= *scale);
@@ -107,8 +101,8 @@ impl<'a> Stretches<'a> {
         (0..size).for_each(|i| matrix[(known + i, i)] = 1.0 / sizes[i]);
         let mut root = DMatrix::identity(size, size);
         Factor::of(matrix).matrix().solve_upper_triangular_mut(&mut root);
-        let lanes = |i: usize| &stepper.memory[i * (size + 1)..][..size + 1];
-        let carried = DMatrix::from_fn(size, size, |i, j| (lanes(i)[j + 1] - lanes(i)[0]) / (NUDGE * sizes[j])) * &root;
+        let slope = |i: usize, j: usize| slopes.as_ref().map_or(0.0, |slopes| slopes.of(model.dynamics.memory[i])[j]);
+        let carried = DMatrix::from_fn(size, size, slope) * &root;
         // A stable flow forgets its start, but not the error in its coefficients.
         let signals = self.problem.data.variables().predicted();
         let relative = signals.iter().zip(&estimate.scales).map(|(id, scale)| scale / self.problem.grid.sizes[id.0]);
@@ -116,7 +110,7 @@ impl<'a> Stretches<'a> {
         let variances = |root: &DMatrix<f64>| {
             (0..size).map(|i| redundancy * (root.row(i).norm_squared() + least * sizes[i].powi(2))).collect()
         };
-        let end = (0..size).map(|i| lanes(i)[0]).collect();
+
         [
             Anchor { row: *rows.start(), memory: start.clone(), variances: variances(&root) },
             Anchor { row: *rows.end(), memory: end, variances: variances(&carried) },
@@ -127,19 +121,20 @@ impl<'a> Stretches<'a> {
 impl<'a> Pieces for Stretches<'a> {
     type Model = Model<'a>;
 
-    fn prepare(&self, values: &[f64], free: &[usize]) -> Model<'a> {
-        let used = |i: usize| values[i] != 0.0 || free.contains(&i);
-        let equations: Vec<_> =
-            self.templates.iter().map(|(id, template)| (*id, self.parameters.expression(template, used))).collect();
-        Model {
-            dynamics: Dynamics::new(self.problem, &equations, values.len()),
-            values: values.to_vec(),
-            free: free.to_vec(),
-        }
+    fn prepare(&self, values: &[f64], free: Option<&[usize]>) -> Model<'a> {
+        let linearised = |free: &[usize]| {
+            let point = self.parameters.point(values, free);
+            (
+                slopes::Flow::new(self.problem.data, &self.parameters.equations(&self.templates, point), point),
+                free.len(),
+            )
+        };
+        let flow = self.parameters.rebuilt(&self.templates, values, &[]);
+        Model { dynamics: Dynamics::of(self.problem, &flow), linearised: free.map(linearised) }
     }
 
-    fn run(&self, model: &Model, piece: usize, start: &[f64], slopes: bool) -> DMatrix<f64> {
-        self.follow(model, piece, start, slopes).0
+    fn run(&self, model: &Model, piece: usize, start: &[f64]) -> DMatrix<f64> {
+        self.follow(model, piece, start).0
     }
 }
 
@@ -199,7 +194,7 @@ pub(super) fn refine(
     let some = spread(stretches.len(), (stretches.len() * MOST_ROWS).div_ceil(rows));
     let (chosen, their_starts) = some.map(|i| (stretches[i].clone(), starts[i].clone())).unzip();
     let mut pieces = Stretches::new(problem, &found.flows[mode], chosen);
-    let (fit, parameters) = (Fit { pieces: &pieces, noise }, &pieces.parameters);
+    let (fit, parameters) = (Fit { pieces: &pieces, noise, sizes: &pieces.parameters.sizes }, &pieces.parameters);
     let mut estimate = fit.begin(parameters.values.clone(), their_starts);
     fit.descend(&mut estimate, &parameters.active(&parameters.values), STEPS);
     if select {
@@ -209,7 +204,7 @@ pub(super) fn refine(
         (pieces.stretches, pieces.parameters.values) = (stretches, estimate.parameters);
         estimate = pieces.fit_starts(noise, starts);
     }
-    let (model, redundancy) = (pieces.prepare(&estimate.parameters, &[]), estimate.redundancy());
+    let (model, redundancy) = (pieces.prepare(&estimate.parameters, Some(&[])), estimate.redundancy());
     let anchors = |own: &[usize]| {
         let [entry, exit] = pieces.anchors(&model, &estimate, own[0], redundancy);
         [
@@ -222,10 +217,10 @@ pub(super) fn refine(
         ]
     };
     let flow = pieces.parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]);
-    let (dynamics, grid) = (Dynamics::of(problem, &flow), problem.grid);
+    let grid = problem.grid;
     let states = |(Stretch { trace: index, rows }, start): (&Stretch, &Vec<f64>)| {
         let trace = &problem.data.traces[*index];
-        let mut stepper = Stepper::new(&dynamics, trace, 1);
+        let mut stepper = Stepper::new(&model.dynamics, trace);
         stepper.place(*rows.start(), start);
         let samples = (grid.sample(*index, *rows.start())..=grid.sample(*index, *rows.end()))
             .filter(|&sample| rows.contains(&grid.row(*index, sample)));

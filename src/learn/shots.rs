@@ -1,0 +1,244 @@
+//! The pieces of the joint fit: where each begins and ends, and its run with the slopes of that run.
+
+use std::collections::BTreeSet;
+
+use nalgebra::DMatrix;
+
+use super::numeric::multiple_shooting::{Estimate, Pieces};
+use super::numeric::{mean, spread};
+use super::runs::{Outset, Runs, STEPS_A_ROW};
+use super::slopes::{self, Passage, Slopes};
+use super::tunable::Tunable;
+use crate::automaton::{Role, Timing, Variables};
+use crate::expr::VarId;
+use crate::simulate::{SAME_INSTANT, Simulator};
+use crate::{Automaton, Trace};
+
+/// However few rows are fitted, they show this many visits of each location.
+const SEEN_VISITS: usize = 4;
+/// Solver error that is far below any noise.
+const SOLVER_TOLERANCE: f64 = 1e-7;
+/// A normal distribution's standard deviation over its mean absolute value.
+const SIGMA_PER_MEAN: f64 = 1.2533;
+
+/// The pieces of one horizon.
+pub(super) struct Shots<'a> {
+    tunable: &'a Tunable<'a>,
+    pub runs: &'a Runs<'a>,
+    /// Where each begins, and its last row.
+    pub pieces: Vec<(Outset, usize)>,
+}
+
+/// The automaton at some parameters.
+pub(super) struct Model {
+    /// `None` if it is not valid there.
+    automaton: Option<Automaton>,
+    /// Its modes and edges, linearised in so many parameters. `None` if no slopes are wanted.
+    linearised: Option<(Vec<slopes::Flow>, Vec<slopes::Edge>, usize)>,
+}
+
+impl Pieces for Shots<'_> {
+    type Model = Model;
+
+    fn prepare(&self, values: &[f64], free: Option<&[usize]>) -> Model {
+        let linearised = |free: &[usize]| {
+            let (flows, edges) = self.tunable.linearised(values, free);
+            (flows, edges, free.len())
+        };
+        Model { automaton: self.tunable.automaton(values, &[]).ok(), linearised: free.map(linearised) }
+    }
+
+    fn run(&self, model: &Model, piece: usize, start: &[f64]) -> DMatrix<f64> {
+        let ((outset, last), problem) = (&self.pieces[piece], self.runs.problem);
+        let (trace, signals) = (&problem.data.traces[outset.trace], &self.runs.signals);
+        let unknowns = model.linearised.as_ref().map_or(0, |(.., free)| start.len() + free);
+        let mut matrix = DMatrix::zeros((last - outset.row + 1) * signals.len(), unknowns + 1);
+        let mut residuals = Vec::with_capacity(matrix.nrows());
+        if let Some(automaton) = &model.automaton {
+            let (mut simulator, mut rows) = (Simulator::new(automaton), Vec::new());
+            simulator.limit_steps(STEPS_A_ROW);
+            if !problem.is_exact() {
+                simulator.set_tolerance(SOLVER_TOLERANCE);
+            }
+            if unknowns > 0 {
+                simulator.record_states();
+            }
+            self.runs.run(&mut simulator, outset, start, *last, |_, state| {
+                residuals.extend(signals.iter().map(|id| -state.values[id.0]));
+                rows.extend_from_slice(if unknowns > 0 { &state.values } else { &[] });
+            });
+            if let Some((flows, edges, free)) = model.linearised.as_ref().filter(|_| !rows.is_empty()) {
+                let start: Vec<VarId> =
+                    self.runs.memory.iter().copied().chain([Variables::DWELL]).take(start.len()).collect();
+                let slopes = Slopes::new(problem.data, &problem.grid.sizes, flows, &start, *free);
+                Replay { automaton, simulator: &simulator, trace, outset, rows: &rows }.slopes(
+                    slopes,
+                    edges.clone(),
+                    signals,
+                    &mut matrix,
+                );
+            }
+        }
+        residuals.resize(matrix.nrows(), f64::NAN);
+        let measured = (outset.row..=*last).flat_map(|row| signals.iter().map(move |id| (*id, row)));
+        for (at, ((id, row), residual)) in measured.zip(residuals).enumerate() {
+            match self.runs.measured(trace, id, row) {
+                measured if measured.is_nan() => matrix.row_mut(at).fill(0.0),
+                measured => matrix[(at, unknowns)] = measured + residual,
+            }
+        }
+        matrix
+    }
+}
+
+/// A run that was recorded.
+struct Replay<'a> {
+    automaton: &'a Automaton,
+    simulator: &'a Simulator<'a>,
+    trace: &'a Trace,
+    outset: &'a Outset,
+    /// Every variable at each row that it reached.
+    rows: &'a [f64],
+}
+
+impl Replay<'_> {
+    /// Writes the slopes of the `signals` at each row to `matrix`.
+    fn slopes(&self, mut slopes: Slopes, mut edges: Vec<slopes::Edge>, signals: &[VarId], matrix: &mut DMatrix<f64>) {
+        let (automaton, switches) = (self.automaton, self.simulator.switches());
+        let mut mode = automaton.locations[self.outset.location.0].mode.0;
+        let (mut from, mut next) = (&self.rows[..automaton.variables.count()], 0);
+        let (mut resting, mut rests_until) = (Vec::new(), f64::NEG_INFINITY);
+        for (index, values) in self.rows.chunks_exact(automaton.variables.count()).enumerate() {
+            let is_due = |next: usize| switches.get(next).is_some_and(|switch| switch.row <= self.outset.row + index);
+            while is_due(next) {
+                let (switch, passage) = (switches[next], self.passage(next));
+                slopes.flow(mode, from, passage.values[0], if switch.time <= rests_until { &resting } else { &[] });
+                (mode, from) = (passage.modes[1], passage.values[1]);
+                slopes.switch(&mut edges[switch.edge], passage);
+                if self.simulator.begins_pause(next) {
+                    resting = automaton.resting(&automaton.edges[switch.edge]);
+                    rests_until = switch.time + automaton.pause() + SAME_INSTANT * automaton.period;
+                }
+                next += 1;
+            }
+            slopes.flow(mode, from, values, if values[Variables::TIME.0] <= rests_until { &resting } else { &[] });
+            slopes.row(mode, values);
+            for (signal, id) in signals.iter().enumerate() {
+                matrix
+                    .row_mut(index * signals.len() + signal)
+                    .iter_mut()
+                    .zip(slopes.of(*id))
+                    .for_each(|(a, b)| *a = *b);
+            }
+            slopes.shift();
+            from = values;
+        }
+    }
+
+    fn passage(&self, index: usize) -> Passage<'_> {
+        /// A run that takes an edge back within this many periods has only touched the other side.
+        const AT_ONCE: f64 = 1e-6;
+        let (automaton, switches, time) = (self.automaton, self.simulator.switches(), self.trace.time());
+        let (switch, edge) = (switches[index], &automaton.edges[switches[index].edge]);
+        let rate = |(id, variable): (VarId, &crate::automaton::Variable)| {
+            let is_smooth = variable.role == Role::Input { held: false } && automaton.timing == Timing::Continuous;
+            let (column, row) = (self.trace.column(id), switch.row.max(1));
+            is_smooth
+                .then(|| (column[row] - column[row - 1]) / (time[row] - time[row - 1]))
+                .filter(|rate| rate.is_finite())
+                .unwrap_or(0.0)
+        };
+        let returns = switches.get(index + 1).is_some_and(|next| {
+            automaton.edges[next.edge].to == edge.from && next.time - switch.time < AT_ONCE * automaton.period
+        });
+        Passage {
+            modes: [edge.from, edge.to].map(|location| automaton.locations[location.0].mode.0),
+            values: self.simulator.states_around(index),
+            rates: automaton.variables.iter().map(rate).collect(),
+            is_chained: index > 0
+                && self.simulator.states_around(index - 1)[1] == self.simulator.states_around(index)[0],
+            slides: returns || self.simulator.begins_pause(index),
+        }
+    }
+}
+
+impl<'a> Shots<'a> {
+    /// Cuts the traces into pieces of about `horizon` rows, in the middle of visits. With `cut`, a piece also ends
+    /// at a switch that no guard explains, and at rows that no mode explains.
+    pub fn new(tunable: &'a Tunable<'a>, runs: &'a Runs<'a>, horizon: usize, cut: bool, most: usize) -> Self {
+        let (visits, mut pieces) = (&runs.found.visits, Vec::<(Outset, usize)>::new());
+        let mut open = false;
+        for (index, visit) in visits.iter().enumerate() {
+            let (first, last) = (*visit.rows.start(), *visit.rows.end());
+            let margin = ((last - first) / 2).min(horizon / 2);
+            if !open {
+                // Right after a switch, the state could be on either side of its guard.
+                let entered = index > 0 && visits[index - 1].trace == visit.trace;
+                let row = if entered {
+                    first + margin / 4
+                } else if cut {
+                    first
+                } else {
+                    0
+                };
+                pieces.push((runs.outset(tunable.base, index, row), last));
+            }
+            while let Some((outset, end)) = pieces.last_mut() {
+                let next = (outset.row + horizon).max(first + margin);
+                let enough_left = next + horizon / 2 <= runs.problem.data.traces[visit.trace].rows();
+                *end = last;
+                if next > last - margin || !enough_left {
+                    break;
+                }
+                let next = runs.outset(tunable.base, index, next);
+                *end = next.row - 1;
+                pieces.push((next, last));
+            }
+            let goes_on = visits.get(index + 1).is_some_and(|next| next.trace == visit.trace);
+            if let Some((_, end)) = pieces.last_mut().filter(|_| !cut && !goes_on) {
+                *end = runs.problem.data.traces[visit.trace].rows() - 1;
+            }
+            open = if cut {
+                visit.exit.is_some() && runs.structure.unexplained.binary_search(&index).is_err()
+            } else {
+                goes_on
+            };
+        }
+        let rows: usize = pieces.iter().map(|(outset, last)| last - outset.row + 1).sum();
+
+        let mut kept: BTreeSet<usize> = spread(pieces.len(), (pieces.len() * most).div_ceil(rows)).collect();
+        // A location that no piece shows would lose its terms, so each is seen at a few of its visits.
+        for location in (0..runs.structure.modes.len()).filter(|_| rows > most) {
+            let own: Vec<_> =
+                visits.iter().zip(&runs.structure.locations).filter(|(_, own)| own.0 == location).collect();
+            let piece = |i: usize| {
+                pieces.partition_point(|(outset, _)| {
+                    (outset.trace, outset.row) <= (own[i].0.trace, *own[i].0.rows.start())
+                })
+            };
+            kept.extend(spread(own.len(), (most / horizon).clamp(1, SEEN_VISITS)).map(|i| piece(i).saturating_sub(1)));
+        }
+        Self { tunable, runs, pieces: kept.into_iter().map(|i| pieces[i].clone()).collect() }
+    }
+
+    /// Takes each piece's start from the run of the shorter pieces that passes through it.
+    pub fn starts(&self, shorter: Option<(&Shots, &Estimate)>) -> Vec<Vec<f64>> {
+        let automaton = shorter.and_then(|(_, estimate)| self.tunable.automaton(&estimate.parameters, &[]).ok());
+        let inherited = |outset: &Outset| {
+            let (shots, estimate) = shorter?;
+            let within =
+                |(own, last): &(Outset, usize)| own.trace == outset.trace && (own.row..=*last).contains(&outset.row);
+            let index = shots.pieces.iter().position(within)?;
+            self.runs.reached(automaton.as_ref()?, &shots.pieces[index].0, &estimate.starts[index], outset)
+        };
+        self.pieces.iter().map(|(outset, _)| inherited(outset).unwrap_or_else(|| outset.start.clone())).collect()
+    }
+
+    /// Each signal's mean error, as the standard deviation of normal noise with that mean.
+    pub fn errors(&self, estimate: &Estimate) -> Vec<f64> {
+        let of = |(i, id): (usize, &VarId)| {
+            SIGMA_PER_MEAN * mean(estimate.residuals(i).map(|r| r.abs().min(self.runs.problem.data.sizes[id.0])))
+        };
+        self.runs.signals.iter().enumerate().map(of).collect()
+    }
+}
