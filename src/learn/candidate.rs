@@ -7,7 +7,7 @@ use super::deviation::Stretch;
 use super::guards::{self, Structure, Taste};
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
-use super::polish::{self, Effort};
+use super::polish::{self, Effort, Horizons};
 use super::prepare::TOLERANCE_IN_SIGMAS;
 use super::runs::{Outset, Runs};
 use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
@@ -27,6 +27,8 @@ const PART_OF_A_MODE: f64 = 0.25;
 const UNCONFIRMED: f64 = 3.0;
 /// A mode keeps coming back if it has this many visits.
 const RETURNS: usize = 2;
+/// Modes that explain less than this share of the rows have picked the easy ones.
+const MOST_ROWS: f64 = 0.9;
 /// Switches without a guard, or guards that runs never use, count as this many modes, so that guards that are nearly right come first.
 const UNGUARDED: f64 = 5.0;
 /// Error below this share of the noise's variance is lost in the uncertainty of the noise.
@@ -49,6 +51,8 @@ pub(super) struct Candidate {
     /// Whether runs leave nothing but noise, and whether they do so between the switches that no guard explains.
     pub at_noise: bool,
     pub flows_at_noise: bool,
+    /// Whether its modes explain nearly all rows.
+    covers: bool,
     /// Whether its runs use each mode where the segments do.
     pub keeps_modes: bool,
     /// The runs that were fitted to the traces, each with its last row.
@@ -64,7 +68,7 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// Builds an automaton for each timing that the switches allow, and keeps the one that runs best.
-    pub fn new(problem: &Problem, found: &Segmentation, horizons: &[usize], effort: Effort) -> Result<Option<Self>> {
+    pub fn new(problem: &Problem, found: &Segmentation, horizons: &Horizons, effort: Effort) -> Result<Option<Self>> {
         let mut best: Option<Self> = None;
         let tastes: &[Taste] = if problem.is_exact() { &[Taste::KEEN] } else { &[Taste::PLAIN, Taste::KEEN] };
         'search: for timing in found.timings(problem).into_iter().filter(|_| !found.visits.is_empty()) {
@@ -99,8 +103,7 @@ impl Candidate {
                 && best.structure.unexplained.is_empty()
         };
         if let Some(mut polished) = best.as_ref().filter(drifts).cloned() {
-            polished.error =
-                polished.polish(problem, &horizons[horizons.len().saturating_sub(EXACT_HORIZONS)..], Effort::EXACT)?;
+            polished.error = polished.polish(problem, &horizons.longest(EXACT_HORIZONS), Effort::EXACT)?;
             // A fit that only eases the drift has bent true flows to suit a wrong guard.
             best = best.filter(|best| best.error <= EXACT_RUN * polished.error).or(Some(polished));
         }
@@ -113,13 +116,14 @@ impl Candidate {
         found: Segmentation,
         structure: Structure,
         timing: Timing,
-        horizons: &[usize],
+        horizons: &Horizons,
         effort: Effort,
     ) -> Result<Self> {
         let automaton = Automaton::new(assemble(problem, &found, &structure, timing))?;
         let (flow_error, stride) = (found.error(problem), problem.grid.stride);
         let mut candidate = Self {
             automaton,
+            covers: found.covered_rows() as f64 > MOST_ROWS * problem.data.rows() as f64,
             found,
             structure,
             error: f64::INFINITY,
@@ -141,8 +145,29 @@ impl Candidate {
         Ok(candidate)
     }
 
+    /// A candidate from thinned traces, fitted to those that they came from.
+    pub fn unthinned(&self, problem: &Problem, rows: &[Vec<usize>], horizons: &Horizons) -> Result<Self> {
+        let found = self.found.unthinned(problem, rows);
+        let structure = Structure { edges: self.automaton.edges.clone(), ..self.structure.clone() };
+        let timing = problem.data.spec.timing.unwrap_or(self.automaton.timing);
+        let moved = |(outset, last): &(Outset, usize)| {
+            (Outset { row: rows[outset.trace][outset.row], ..outset.clone() }, rows[outset.trace][*last])
+        };
+        let mut candidate = Self {
+            automaton: Automaton::new(assemble(problem, &found, &structure, timing))?,
+            flow_error: found.error(problem),
+            found,
+            structure,
+            fitted: self.fitted.iter().map(moved).collect(),
+            stride: problem.grid.stride,
+            ..self.clone()
+        };
+        candidate.polish(problem, horizons, Effort::FULL)?;
+        Ok(candidate)
+    }
+
     /// Fits the constants jointly. Returns the error of free runs, as a multiple of the noise.
-    pub fn polish(&mut self, problem: &Problem, horizons: &[usize], effort: Effort) -> Result<f64> {
+    pub fn polish(&mut self, problem: &Problem, horizons: &Horizons, effort: Effort) -> Result<f64> {
         let noise = noise_levels(problem);
         polish::polish(problem, self, &noise, horizons, effort)?;
         self.effort = effort;
@@ -159,7 +184,7 @@ impl Candidate {
         let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
         let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0) + if self.keeps_modes { 0.0 } else { UNGUARDED };
         // Flows that leave only noise, and that keep coming back, are real even if no guard says when.
-        let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len();
+        let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len() && self.covers;
         score(self.error, size).min(if is_real { score(1.0, size + UNGUARDED) } else { f64::INFINITY })
     }
 

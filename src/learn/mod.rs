@@ -9,7 +9,6 @@ mod guards;
 mod linear;
 mod modes;
 mod numeric;
-mod orders;
 mod parameters;
 mod parts;
 mod polish;
@@ -80,7 +79,7 @@ pub fn learn(spec: &Spec, traces: &[Trace], progress: &(dyn Fn(&str) + Sync)) ->
 fn learn_all(spec: &Spec, traces: &[&Trace], progress: search::Progress) -> Result<Learned> {
     progress("estimating noise");
     let mut data = Data::new(spec, traces);
-    let search = if spec.find_orders { orders::search } else { search::search };
+    let search = if spec.find_orders { search::orders::search } else { search::search };
     let search::Choice { best, sizes } = search(&mut data, progress)?;
     let findings = Findings::new(spec, &data, &best, sizes, traces);
     let automaton = deviation::measure(best.automaton, &data, &best.stretches)?;

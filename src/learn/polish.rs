@@ -11,6 +11,7 @@ use super::runs::{Outset, Runs};
 use super::shots::Shots;
 use super::tunable::Tunable;
 use crate::Result;
+use crate::expr::VarId;
 
 /// Each horizon is this many times the one before.
 const GROWTH: usize = 4;
@@ -23,6 +24,12 @@ const AT_NOISE: f64 = 1.2;
 const WHITE: f64 = 2.5;
 /// Runs that err by this share of a signal's range have lost the trace, and say nothing about parameters.
 const LOST: f64 = 0.12;
+/// A constant errs by about this share of a signal's range.
+const FAR_OFF: f64 = 0.3;
+/// The shortest horizon spans this many samples of the grid, enough to pin down a start.
+const LEAST_SAMPLES: usize = 12;
+/// Runs across fewer visits than this leave only noise under many a wrong model.
+const PROVING_VISITS: usize = 2;
 
 /// How much work a fit gets.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,7 +51,38 @@ impl Effort {
     pub const EXACT: Self = Self { rows: 5000, steps: 10, selections: 0 };
 }
 
-/// How a fit at one horizon came out.
+/// The lengths of the pieces, in rows. All candidates share them, so that their errors compare.
+pub(super) struct Horizons {
+    /// From the shortest up to the longest trace.
+    all: Vec<usize>,
+    /// Shorter pieces end before a signal has swung. Any model follows those, so they are left out of its error.
+    least_judged: usize,
+}
+
+impl Horizons {
+    pub fn new(longest: usize, swing: usize) -> Self {
+        let shorter = |rows: &usize| Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES);
+        let mut all: Vec<usize> = std::iter::successors(Some(longest.min(Effort::FULL.rows)), shorter).collect();
+        all.reverse();
+        Self { least_judged: (swing / 2).min(all[all.len().saturating_sub(2)]), all }
+    }
+
+    /// Only the `count` longest.
+    pub fn longest(&self, count: usize) -> Self {
+        Self { all: self.all[self.all.len().saturating_sub(count)..].to_vec(), ..*self }
+    }
+
+    /// Those that a candidate from a grid of this stride is fitted at, and the index of the first that is judged.
+    fn of(&self, stride: usize, effort: Effort) -> (Vec<usize>, usize) {
+        let reach = self.all.iter().filter(|rows| **rows <= effort.rows).count().max(1);
+        let judged = self.all.partition_point(|rows| *rows < self.least_judged).min(reach.saturating_sub(2));
+        let first = self.all.partition_point(|rows| *rows < LEAST_SAMPLES * stride).min(judged);
+        (self.all[first..reach].to_vec(), judged - first)
+    }
+}
+
+/// How a fit came out.
+#[derive(Clone, Copy)]
 struct Outcome {
     /// The error over the noise.
     error: f64,
@@ -52,27 +90,124 @@ struct Outcome {
     lost: bool,
 }
 
-impl Outcome {
-    fn of(shots: &Shots, estimate: &Estimate, noise: &[f64]) -> Self {
-        let errors = shots.errors(estimate);
-        let error = mean(errors.iter().zip(noise).map(|(error, noise)| (error / noise).max(1.0 / AT_NOISE).ln())).exp();
-        let sizes = shots.runs.signals.iter().map(|id| shots.runs.problem.data.sizes[id.0]);
-        let lost =
-            errors.iter().zip(sizes).zip(noise).any(|((error, size), noise)| *error > LOST * size + AT_NOISE * noise);
-        Self { error, at_noise: error < AT_NOISE && estimate.redundancy() < WHITE, lost }
-    }
+/// A fit at one horizon.
+struct Stage<'a> {
+    horizon: usize,
+    shots: Shots<'a>,
+    estimate: Estimate,
+    /// Pieces that end at unexplained switches flatter the model, so it is also run without those ends.
+    cut: Outcome,
+    uncut: Outcome,
 }
 
-/// The horizons in rows, up to the longest trace. All candidates share them, so that their errors compare.
-pub(super) fn horizons(longest: usize, stride: usize) -> Vec<usize> {
-    /// The shortest horizon spans this many samples of the grid, enough to pin down a start.
-    const LEAST_SAMPLES: usize = 12;
-    let all = std::iter::successors(Some(longest.min(Effort::FULL.rows)), |rows| {
-        Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES * stride)
-    });
-    let mut all: Vec<usize> = all.collect();
-    all.reverse();
-    all
+/// The fit of one candidate.
+struct Polisher<'a> {
+    tunable: &'a Tunable<'a>,
+    runs: &'a Runs<'a>,
+    noise: &'a [f64],
+    effort: Effort,
+    /// Runs of the candidate that an earlier fit left.
+    fitted: &'a [(Outset, usize)],
+}
+
+impl<'a> Polisher<'a> {
+    fn fit<'s>(&'s self, shots: &'s Shots<'a>) -> Fit<'s, Shots<'a>> {
+        Fit { pieces: shots, noise: self.noise, sizes: &self.tunable.parameters.sizes }
+    }
+
+    /// The pieces of one horizon with their starts fitted, and the parameters as `from` has them.
+    fn begin(&self, shots: &Shots<'a>, from: Option<(&Shots, &Estimate)>, steps: usize) -> Estimate {
+        let (values, fitted) = match from {
+            Some((shots, estimate)) => (estimate.parameters.clone(), shots.fitted(estimate)),
+            None => (self.tunable.parameters.values.clone(), self.fitted.to_vec()),
+        };
+        let starts = shots.starts(&values, &fitted);
+        let mut estimate = self.fit(shots).begin(values, starts);
+        self.fit(shots).descend(&mut estimate, &[], steps);
+        estimate
+    }
+
+    fn improve(&self, shots: &Shots<'a>, estimate: &mut Estimate, selects: bool) {
+        let (fit, parameters) = (self.fit(shots), &self.tunable.parameters);
+        fit.descend(estimate, &parameters.active(&estimate.parameters), self.effort.steps);
+        (0..self.effort.selections)
+            .filter(|_| selects)
+            .all(|_| fit.select(estimate, &parameters.fixed(), &parameters.optional(), self.effort.steps));
+    }
+
+    fn stage(&self, horizon: usize, from: Option<&Stage>, selects: bool) -> Stage<'a> {
+        let shots = Shots::new(self.tunable, self.runs, horizon, true, self.effort.rows);
+        let mut estimate = self.begin(&shots, from.map(|from| (&from.shots, &from.estimate)), 2);
+        self.improve(&shots, &mut estimate, selects);
+        self.judged(horizon, shots, estimate)
+    }
+
+    fn judged(&self, horizon: usize, shots: Shots<'a>, estimate: Estimate) -> Stage<'a> {
+        let cut = self.outcome(&shots, &estimate);
+        let uncut = self.runs.is_broken().then(|| {
+            let whole = Shots::new(self.tunable, self.runs, horizon, false, GROWTH * self.effort.rows);
+            self.outcome(&whole, &self.begin(&whole, Some((&shots, &estimate)), Effort::BRIEF.steps))
+        });
+        let uncut = uncut.unwrap_or(cut);
+        log::trace!("runs of {horizon} rows err by {:.3}, and uncut by {:.3}", cut.error, uncut.error);
+        Stage { horizon, shots, estimate, cut, uncut }
+    }
+
+    fn outcome(&self, shots: &Shots, estimate: &Estimate) -> Outcome {
+        let (data, errors) = (self.runs.problem.data, shots.errors(estimate));
+        let each = || errors.iter().zip(&self.runs.signals).zip(self.noise);
+        // A run that has lost the trace is no better or worse for how far off it has gone.
+        let ratio = |((error, id), noise): ((&f64, &VarId), &f64)| error.min(FAR_OFF * data.sizes[id.0]) / noise;
+        let error = mean(each().map(|own| ratio(own).max(1.0 / AT_NOISE).ln())).exp();
+        let lost = each().any(|((error, id), noise)| *error > LOST * data.sizes[id.0] + AT_NOISE * noise);
+        Outcome { error, at_noise: error < AT_NOISE && estimate.redundancy() < WHITE, lost }
+    }
+
+    /// Fits at ever longer horizons, for as long as runs follow the traces. The last stage is the one to keep.
+    fn climb(&self, horizons: &[usize]) -> Vec<Stage<'a>> {
+        let visit = self.runs.problem.data.rows() / self.runs.found.visits.len();
+        let mut stages = vec![self.stage(horizons[0], None, true)];
+        // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
+        let enough = horizons[1..].iter().find(|rows| **rows >= ENOUGH_VISITS * visit).or(horizons[1..].last());
+        if let Some(&horizon) = enough.filter(|_| stages[0].uncut.at_noise) {
+            let stage = self.stage(horizon, stages.last(), false);
+            if stage.uncut.at_noise {
+                stages.push(stage);
+                return stages;
+            }
+        }
+        for &horizon in &horizons[1..] {
+            let (stage, last) = (self.stage(horizon, stages.last(), false), &stages[stages.len() - 1]);
+            // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
+            let is_proven = last.cut.at_noise && last.horizon >= PROVING_VISITS * visit;
+            if stage.cut.lost || (is_proven && stage.cut.error > AT_NOISE * last.cut.error) {
+                break;
+            }
+            stages.push(stage);
+        }
+        stages
+    }
+
+    /// Fits all the `stages` at once, each weighted by its own error.
+    ///
+    /// The longest alone shows a plant outside Φ as a few slow errors, and would bend the flows to suit those.
+    fn blend(&self, stages: &mut Vec<Stage<'a>>) {
+        let Some(last) = stages.last() else { return };
+
+        let parameters = last.estimate.parameters.clone();
+        let weighted = stages.iter().map(|stage| (&stage.shots, last.cut.error / stage.cut.error));
+        let all = Shots::together(self.tunable, self.runs, weighted);
+        let starts = stages.iter().flat_map(|stage| stage.estimate.starts.iter().cloned()).collect();
+        let mut estimate = self.fit(&all).begin(parameters, starts);
+        self.fit(&all).descend(&mut estimate, &[], 2);
+        self.improve(&all, &mut estimate, true);
+        let mut starts = estimate.starts.into_iter();
+        for Stage { horizon, shots, .. } in std::mem::take(stages) {
+            let own =
+                self.fit(&shots).begin(estimate.parameters.clone(), starts.by_ref().take(shots.pieces.len()).collect());
+            stages.push(self.judged(horizon, shots, own));
+        }
+    }
 }
 
 /// Fits the candidate's constants, and sets its error.
@@ -80,85 +215,44 @@ pub(super) fn polish(
     problem: &Problem,
     candidate: &mut Candidate,
     noise: &[f64],
-    horizons: &[usize],
+    horizons: &Horizons,
     effort: Effort,
 ) -> Result<()> {
     let (tunable, runs) =
         (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
-    let parameters = &tunable.parameters;
-    let mut kept: Option<(Shots, Estimate, Outcome)> = None;
-    let (mut errors, mut at_noise) = (Vec::new(), true);
-    let reach = |rows: usize| horizons.iter().filter(|&&horizon| horizon <= rows).count().max(1);
-    let (horizons, compared) = (&horizons[..reach(effort.rows)], reach(Effort::BRIEF.rows.min(effort.rows)));
-    let (visits, traces) = (&candidate.found.visits, &problem.data.traces);
-    let covered: usize = visits.iter().map(|visit| visit.rows.clone().count()).sum();
-    let is_broken = !candidate.structure.unexplained.is_empty()
-        || covered + traces.len() * problem.grid.stride < problem.data.rows();
-    let enough = ENOUGH_VISITS * problem.data.rows() / candidate.found.visits.len();
-    for (level, &horizon) in horizons.iter().enumerate() {
-        // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
-        let is_last = level + 1 == horizons.len() || (level > 0 && at_noise && horizon >= enough);
-        if level > 0 && at_noise && !is_last {
-            errors.push(errors[level - 1]);
-            continue;
-        }
-        let shots = Shots::new(&tunable, &runs, horizon, true, effort.rows);
-        let fit = Fit { pieces: &shots, noise, sizes: &parameters.sizes };
-        let values = kept.as_ref().map_or(&parameters.values, |(_, estimate, _)| &estimate.parameters);
-        let mut estimate =
-            fit.begin(values.clone(), shots.starts(kept.as_ref().map(|(shots, estimate, _)| (shots, estimate))));
-        let active = parameters.active(&estimate.parameters);
-        fit.descend(&mut estimate, &[], 2);
-        fit.descend(&mut estimate, &active, effort.steps);
-        (0..effort.selections)
-            .filter(|_| level == 0 || (is_last && !at_noise && effort == Effort::FULL))
-            .all(|_| fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), effort.steps));
-        let outcome = Outcome::of(&shots, &estimate, noise);
-        // Pieces that end at unexplained switches flatter the model, so its error is taken without those ends.
-        let whole = Shots::new(&tunable, &runs, horizon, false, GROWTH * effort.rows);
-        let honest = is_broken.then(|| {
-            let fit = Fit { pieces: &whole, noise, sizes: &parameters.sizes };
-            let mut uncut = fit.begin(estimate.parameters.clone(), whole.starts(Some((&shots, &estimate))));
-            fit.descend(&mut uncut, &[], Effort::BRIEF.steps);
-            Outcome::of(&whole, &uncut, noise)
-        });
-        errors.push(honest.as_ref().unwrap_or(&outcome).error);
-        log::trace!("runs of {horizon} rows err by {:.3}, and uncut by {:.3}", outcome.error, errors[level]);
-        at_noise = honest.as_ref().unwrap_or(&outcome).at_noise;
-        // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
-        if kept
-            .as_ref()
-            .is_some_and(|(.., last)| outcome.lost || (last.at_noise && outcome.error > AT_NOISE * last.error))
-        {
-            break;
-        }
-        kept = Some((shots, estimate, outcome));
-        if is_last && at_noise {
-            break;
-        }
+    let (parameters, polisher) =
+        (&tunable.parameters, Polisher { tunable: &tunable, runs: &runs, noise, effort, fitted: &candidate.fitted });
+    let (horizons, judged) = horizons.of(problem.grid.stride, effort);
+    // Short pieces would only lead a model astray that has followed long ones already.
+    let is_settled = !candidate.fitted.is_empty() && !candidate.at_noise && !problem.is_exact();
+    let mut stages = polisher.climb(&horizons[if is_settled { judged } else { 0 }..]);
+    stages.drain(..stages.partition_point(|stage| stage.horizon < horizons[judged]).min(stages.len() - 1));
+    let top = &stages[stages.len() - 1];
+    let visit = problem.data.rows() / runs.found.visits.len();
+    let is_proven = top.horizon >= (PROVING_VISITS * visit).min(horizons[horizons.len() - 1]);
+    let (at_noise, flows_at_noise) = (is_proven && top.uncut.at_noise, is_proven && top.cut.at_noise);
+    if !flows_at_noise && !problem.is_exact() && std::env::var("NOBLEND").is_err() {
+        polisher.blend(&mut stages);
     }
-    let Some((shots, estimate, outcome)) = kept else { return Ok(()) };
-    let (active, mut standard_errors) = (parameters.active(&estimate.parameters), vec![0.0; estimate.parameters.len()]);
-    let found = Fit { pieces: &shots, noise, sizes: &parameters.sizes }.standard_errors(&estimate, &active);
+    let top = &stages[stages.len() - 1];
+    let error_at = |&horizon: &usize| match stages.iter().find(|stage| stage.horizon == horizon) {
+        Some(stage) => stage.uncut.error,
+        None if at_noise => top.uncut.error,
+        None => {
+            let whole = Shots::new(&tunable, &runs, horizon, false, effort.rows);
+            polisher.outcome(&whole, &polisher.begin(&whole, Some((&top.shots, &top.estimate)), 2)).error
+        }
+    };
+    let error = mean(horizons[judged..].iter().map(|horizon| error_at(horizon).ln())).exp();
+    let (values, mut standard_errors) = (&top.estimate.parameters, vec![0.0; parameters.values.len()]);
+    let active = parameters.active(values);
+    let found = polisher.fit(&top.shots).standard_errors(&top.estimate, &active);
     active.iter().zip(found).for_each(|(&i, error)| standard_errors[i] = error);
-    let automaton = tunable.automaton(&estimate.parameters, &standard_errors)?;
-    let flows = tunable
-        .flows
-        .iter()
-        .map(|templates| parameters.rebuilt(templates, &estimate.parameters, &standard_errors))
-        .collect();
-    let starts: Vec<_> = shots
-        .pieces
-        .iter()
-        .zip(estimate.starts)
-        .map(|((outset, last), start)| (Outset { start, ..outset.clone() }, *last))
-        .collect();
-    // A run that holds over a long horizon holds over a short one, even if a poor start there said otherwise.
-    (1..errors.len()).rev().for_each(|level| errors[level - 1] = errors[level - 1].min(errors[level]));
-    errors.resize(compared, errors[errors.len() - 1]);
-    candidate.keeps_modes = runs.keep_modes(&automaton, &starts);
-    candidate.error = mean(errors.iter().map(|error| error.ln())).exp();
-    (candidate.at_noise, candidate.flows_at_noise) = (at_noise, outcome.at_noise);
-    (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, starts);
+    let automaton = tunable.automaton(values, &standard_errors)?;
+    let flows = tunable.flows.iter().map(|templates| parameters.rebuilt(templates, values, &standard_errors)).collect();
+    let fitted = top.shots.fitted(&top.estimate);
+    candidate.keeps_modes = runs.keep_modes(&automaton, &fitted);
+    (candidate.error, candidate.at_noise, candidate.flows_at_noise) = (error, at_noise, flows_at_noise);
+    (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, fitted);
     Ok(())
 }

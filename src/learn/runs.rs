@@ -42,6 +42,12 @@ impl<'a> Runs<'a> {
         Self { problem, found, structure, memory: variables.memory(), signals: variables.predicted() }
     }
 
+    /// Whether some switch has no guard, or some rows have no mode.
+    pub fn is_broken(&self) -> bool {
+        let (data, covered) = (self.problem.data, self.found.covered_rows());
+        !self.structure.unexplained.is_empty() || covered + data.traces.len() * self.problem.grid.stride < data.rows()
+    }
+
     /// A run from about `row` of a visit.
     pub fn outset(&self, automaton: &Automaton, index: usize, row: usize) -> Outset {
         let (visit, data) = (&self.found.visits[index], self.problem.data);

@@ -27,6 +27,8 @@ pub(super) struct Shots<'a> {
     pub runs: &'a Runs<'a>,
     /// Where each begins, and its last row.
     pub pieces: Vec<(Outset, usize)>,
+    /// The factor on the residuals of each.
+    weights: Vec<f64>,
 }
 
 /// The automaton at some parameters.
@@ -87,7 +89,7 @@ impl Pieces for Shots<'_> {
                 measured => matrix[(at, unknowns)] = measured + residual,
             }
         }
-        matrix
+        matrix * self.weights[piece]
     }
 }
 
@@ -218,18 +220,42 @@ impl<'a> Shots<'a> {
             };
             kept.extend(spread(own.len(), (most / horizon).clamp(1, SEEN_VISITS)).map(|i| piece(i).saturating_sub(1)));
         }
-        Self { tunable, runs, pieces: kept.into_iter().map(|i| pieces[i].clone()).collect() }
+        Self {
+            tunable,
+            runs,
+            weights: vec![1.0; kept.len()],
+            pieces: kept.into_iter().map(|i| pieces[i].clone()).collect(),
+        }
     }
 
-    /// Takes each piece's start from the run of the shorter pieces that passes through it.
-    pub fn starts(&self, shorter: Option<(&Shots, &Estimate)>) -> Vec<Vec<f64>> {
-        let automaton = shorter.and_then(|(_, estimate)| self.tunable.automaton(&estimate.parameters, &[]).ok());
+    /// The pieces of several horizons, each with its weight.
+    pub fn together<'s>(
+        tunable: &'a Tunable<'a>,
+        runs: &'a Runs<'a>,
+        each: impl Iterator<Item = (&'s Self, f64)>,
+    ) -> Self
+    where
+        'a: 's,
+    {
+        let (pieces, weights) =
+            each.flat_map(|(shots, weight)| shots.pieces.iter().map(move |piece| (piece.clone(), weight))).unzip();
+        Self { tunable, runs, pieces, weights }
+    }
+
+    /// The pieces with the starts of `estimate`.
+    pub fn fitted(&self, estimate: &Estimate) -> Vec<(Outset, usize)> {
+        let each = self.pieces.iter().zip(&estimate.starts);
+        each.map(|((outset, last), start)| (Outset { start: start.clone(), ..outset.clone() }, *last)).collect()
+    }
+
+    /// Takes each piece's start from the `fitted` run that passes through it, at the parameters `values`.
+    pub fn starts(&self, values: &[f64], fitted: &[(Outset, usize)]) -> Vec<Vec<f64>> {
+        let automaton = self.tunable.automaton(values, &[]).ok();
         let inherited = |outset: &Outset| {
-            let (shots, estimate) = shorter?;
-            let within =
-                |(own, last): &(Outset, usize)| own.trace == outset.trace && (own.row..=*last).contains(&outset.row);
-            let index = shots.pieces.iter().position(within)?;
-            self.runs.reached(automaton.as_ref()?, &shots.pieces[index].0, &estimate.starts[index], outset)
+            let (earlier, _) = fitted
+                .iter()
+                .find(|(own, last)| own.trace == outset.trace && (own.row..=*last).contains(&outset.row))?;
+            self.runs.reached(automaton.as_ref()?, earlier, &earlier.start, outset)
         };
         self.pieces.iter().map(|(outset, _)| inherited(outset).unwrap_or_else(|| outset.start.clone())).collect()
     }

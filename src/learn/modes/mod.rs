@@ -9,4 +9,4 @@ mod resize;
 pub(super) use cover::cover;
 pub(super) use labelling::{Labelling, Run};
 pub(super) use problem::{Flow, Group, Problem, groups};
-pub(super) use resize::{Sizes, improve};
+pub(super) use resize::{Sizes, improve, most_modes};

@@ -8,6 +8,7 @@ use super::cover::{first_window, is_hopeless, lasts};
 use super::reform::reformed;
 use super::{Flow, Labelling};
 use crate::learn::numeric::{least_by, mean, median, spread};
+use crate::learn::prepare::Data;
 
 /// Probes of each mode that a trial merge is fitted on, and that dropping it is judged on.
 const MERGE_SAMPLE: usize = 300;
@@ -134,6 +135,12 @@ fn windows(labelling: &Labelling) -> Vec<Flow> {
     flows
 }
 
+/// The most modes of a model for noisy data. More are a patchwork over a poor Φ, unless the spec asks for them.
+pub(in crate::learn) fn most_modes(data: &Data) -> usize {
+    const UNASKED: usize = 8;
+    if data.has_tolerances() { usize::MAX } else { UNASKED.max(*data.spec.modes.start()) }
+}
+
 /// Merges, drops and splits modes while that lowers the total.
 pub(in crate::learn) fn improve(mut labelling: Labelling) -> Labelling {
     /// Each round changes the number of modes by one or more, and the loop leaves fewer too many than this.
@@ -145,7 +152,8 @@ pub(in crate::learn) fn improve(mut labelling: Labelling) -> Labelling {
         labelling = merged(labelling, false);
         let better = |trial: &Labelling| trial.total < labelling.total;
         // Exact probes leave no weak modes hidden in the noise.
-        let split = || if labelling.problem.is_exact() { None } else { more(&labelling).filter(better) };
+        let may_split = !labelling.problem.is_exact() && labelling.count() <= most_modes(labelling.problem.data);
+        let split = || may_split.then(|| more(&labelling)).flatten().filter(better);
         match fewer(&labelling).filter(better).or_else(split) {
             Some(trial) => labelling = trial,
             None => break,

@@ -5,10 +5,12 @@ mod grid;
 mod interpolate;
 mod noise;
 mod probes;
+mod thin;
 
 pub(super) use grid::Grid;
 pub(super) use noise::Noise;
 pub(super) use probes::{Level, MOST_BLUR, Probes, natural_stride, read_by};
+pub(super) use thin::{Thinned, swing};
 
 use rayon::prelude::*;
 

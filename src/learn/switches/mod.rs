@@ -179,6 +179,29 @@ impl Segmentation {
         (sum / self.visits.iter().map(rows).sum::<f64>()).sqrt()
     }
 
+    pub fn covered_rows(&self) -> usize {
+        self.visits.iter().map(|visit| visit.rows.clone().count()).sum()
+    }
+
+    /// The same on the traces that were thinned to these, given the original row of each of their `rows`.
+    pub fn unthinned(&self, problem: &Problem, rows: &[Vec<usize>]) -> Self {
+        let mut found = Self { smoothed: None, ..self.clone() };
+        for visit in &mut found.visits {
+            let (trace, rows) = (visit.trace, &rows[visit.trace]);
+            let border = |row: usize| match row {
+                0 => 0,
+                _ => rows.get(row).map_or(rows[row - 1], |next| rows[row - 1].midpoint(*next)) + 1,
+            };
+            visit.rows = border(*visit.rows.start())..=border(visit.rows.end() + 1) - 1;
+            visit.samples =
+                problem.grid.sample(trace, *visit.rows.start())..problem.grid.sample(trace, *visit.rows.end()) + 1;
+            let exits = visit.exit.iter_mut().flat_map(|exit| &mut exit.anchors);
+            visit.anchors.iter_mut().chain(exits).for_each(|anchor| anchor.row = rows[anchor.row]);
+        }
+        found.refine(problem, &noise_levels(problem), false);
+        Self { flows: self.flows.clone(), ..found }
+    }
+
     /// Each variable at each sample of the grid, as well as it is known.
     pub fn values<'a>(&'a self, problem: &'a Problem) -> &'a [Vec<f64>] {
         self.smoothed.as_ref().unwrap_or(&problem.grid.values)

@@ -1,9 +1,9 @@
 //! Finds the orders of the differential equations when there is no spec.
 
-use super::prepare::Data;
-use super::search::{self, Choice, PRECISIONS, Progress};
+use super::{self as search, Choice, PRECISIONS, Progress};
 use crate::Result;
 use crate::expr::Expr;
+use crate::learn::prepare::Data;
 use crate::spec::{Candidates, Domain, Spec};
 
 /// The highest order that is tried on exact data, and on noisy data, where higher derivatives drown.
@@ -13,7 +13,7 @@ const MOST_NOISY_ORDER: usize = 2;
 const MOST_LOWERED: usize = 3;
 
 /// The model at the lowest orders that explain the data. `data` is left with the spec of those orders.
-pub(super) fn search(data: &mut Data, progress: Progress) -> Result<Choice> {
+pub(in crate::learn) fn search(data: &mut Data, progress: Progress) -> Result<Choice> {
     let base = data.spec.clone();
     let states = base.variables.predicted().len();
     search::lower_noise(data);

@@ -1,0 +1,104 @@
+//! Thins traces that have far more rows than their shape needs, as an oscilloscope's do.
+//!
+//! Averaging turns quantisation and ringing into nearly white noise, and makes each trial of a model cheap.
+
+use super::Data;
+use crate::Trace;
+use crate::automaton::Role;
+use crate::expr::VarId;
+use crate::learn::numeric::mean;
+
+/// Thinned traces keep at least this many rows in all, and that many in the time that a signal takes to swing.
+const LEAST_ROWS: usize = 2000;
+const ROWS_A_SWING: usize = 32;
+/// A held input that changes by this share of its range at once may cause a switch, so that row is kept.
+const STEP: f64 = 0.1;
+
+/// Thinned traces, and where their rows came from.
+pub(in crate::learn) struct Thinned {
+    pub data: Data,
+    /// About this many rows were averaged into one.
+    pub factor: usize,
+    /// For each trace, the original row in the middle of each of its rows.
+    pub rows: Vec<Vec<usize>>,
+}
+
+/// The rows in which a signal swings: means of so many rows miss half of how it varies. It is a third of a sine's
+/// period. Of several signals, the quickest counts.
+pub(in crate::learn) fn swing(data: &Data) -> usize {
+    let missed = |id: VarId, rows: usize| {
+        let blocks = data.traces.iter().flat_map(|trace| trace.column(id).chunks(rows));
+        mean(blocks.flat_map(|block| {
+            let centre = mean(block.iter().copied());
+            block.iter().map(move |x| (x - centre).abs())
+        }))
+    };
+    let of_signal = |id: VarId| {
+        let whole = missed(id, data.longest());
+        let lengths = std::iter::successors(Some(data.longest()), |rows| Some(2 * rows / 3).filter(|rows| *rows > 1));
+        lengths.take_while(|rows| missed(id, *rows) >= 0.5 * whole).last().filter(|_| whole > 0.0)
+    };
+    data.variables().predicted().into_iter().filter_map(of_signal).min().unwrap_or(data.longest())
+}
+
+impl Thinned {
+    /// `None` if the traces have no rows to spare.
+    pub fn new(data: &Data, swing: usize) -> Option<Self> {
+        let factor = (data.rows() / LEAST_ROWS).min(swing / ROWS_A_SWING);
+        (factor > 1 && !data.is_discrete()).then_some(())?;
+        let rows: Vec<Vec<usize>> = data.traces.iter().map(|trace| kept_rows(data, trace, factor)).collect();
+        let traces: Vec<Trace> =
+            data.traces.iter().zip(&rows).map(|(trace, rows)| averaged(data, trace, rows, factor)).collect();
+        let mut thinned = Data::new(&data.spec, &traces.iter().collect::<Vec<_>>());
+        // A controller's rate does not show in averages, and nor does a window or a tolerance in rows mean the same.
+        (thinned.spec.timing, thinned.spec.window, thinned.spec.step) =
+            (Some(crate::automaton::Timing::Continuous), None, None);
+        Some(Self { data: thinned, factor, rows })
+    }
+}
+
+/// The first and the last row, each step of a held input, and rows about `factor` apart between those.
+fn kept_rows(data: &Data, trace: &Trace, factor: usize) -> Vec<usize> {
+    let held = data.variables().with_role(|role| role == Role::Input { held: true });
+    let steps = |row: &usize| {
+        held.iter().any(|&id| (trace.column(id)[*row] - trace.column(id)[row - 1]).abs() > STEP * data.sizes[id.0])
+    };
+    let last = trace.rows() - 1;
+    let borders: Vec<usize> = [0].into_iter().chain((1..last).filter(steps)).chain([last]).collect();
+    let between = |pair: &[usize]| {
+        let (first, length) = (pair[0], pair[1] - pair[0]);
+        let count = ((length + factor / 2) / factor).max(1).min(length);
+        (0..count).map(move |i| first + i * length / count)
+    };
+    borders.windows(2).flat_map(between).chain([last]).collect()
+}
+
+fn averaged(data: &Data, trace: &Trace, rows: &[usize], factor: usize) -> Trace {
+    let time = trace.time();
+    let column = |(id, variable): (VarId, &crate::automaton::Variable)| {
+        let samples = trace.column(id);
+        let value = |(index, &row): (usize, &usize)| match variable.role {
+            Role::Time => time[row],
+            Role::Input { held: true } => {
+                let next = rows.get(index + 1).copied().filter(|next| time[*next] > time[row]);
+                let area = |next: usize| (row..next).map(|i| (samples[i] - samples[row]) * (time[i + 1] - time[i]));
+                samples[row] + next.map_or(0.0, |next| area(next).sum::<f64>() / (time[next] - time[row]))
+            }
+            _ => {
+                let reach = (factor / 2).min(row).min(samples.len() - 1 - row);
+                on_line(&time[row - reach..=row + reach], &samples[row - reach..=row + reach], time[row])
+            }
+        };
+        rows.iter().enumerate().filter(|_| !samples.is_empty()).map(value).collect()
+    };
+    Trace::from_columns(trace.name.clone(), data.variables().iter().map(column).collect())
+}
+
+/// The least squares line through the samples, at the time `at`. Unlike a mean, it allows for uneven and missing rows.
+fn on_line(time: &[f64], samples: &[f64], at: f64) -> f64 {
+    let known = || time.iter().zip(samples).filter(|(_, x)| !x.is_nan()).map(|(t, x)| (t - at, *x));
+    let (centre, level) = (mean(known().map(|(t, _)| t)), mean(known().map(|(_, x)| x)));
+    let (along, square) =
+        known().fold((0.0, 0.0), |(a, s), (t, x)| (a + (t - centre) * (x - level), s + (t - centre).powi(2)));
+    if known().next().is_none() { f64::NAN } else { level - if square > 0.0 { centre * along / square } else { 0.0 } }
+}

@@ -1,0 +1,127 @@
+//! The candidates for one set of traces, and which of them is best.
+
+use crate::Result;
+use crate::learn::Size;
+use crate::learn::candidate::{Candidate, score};
+use crate::learn::modes::{Flow, Problem};
+use crate::learn::numeric::least_by;
+use crate::learn::polish::{Effort, Horizons};
+use crate::learn::prepare::Data;
+use crate::learn::relay::{self, Relay};
+use crate::learn::switches::Segmentation;
+
+use super::Progress;
+
+pub(super) struct Pool<'a> {
+    pub data: &'a Data,
+    pub horizons: Horizons,
+    progress: Progress<'a>,
+    pub candidates: Vec<Candidate>,
+}
+
+/// A candidate that leaves only noise comes before all others.
+pub(super) fn rank(candidate: &Candidate) -> f64 {
+    if candidate.at_noise { f64::MIN } else { candidate.score() }
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(data: &'a Data, swing: usize, progress: Progress<'a>) -> Self {
+        Self { data, horizons: Horizons::new(data.longest(), swing), progress, candidates: Vec::new() }
+    }
+
+    pub fn allows(&self, candidate: &Candidate) -> bool {
+        self.data.spec.modes.contains(&candidate.found.flows.len())
+    }
+
+    /// The best candidate whose number of modes the spec allows.
+    pub fn best(&self) -> Option<&Candidate> {
+        least_by(self.candidates.iter().filter(|candidate| self.allows(candidate)), |candidate| rank(candidate))
+    }
+
+    /// The candidates that `keep` accepts, the best first. Of those that are as good as each other, only one.
+    pub fn ranked(&self, keep: impl Fn(&Candidate) -> bool) -> Vec<&Candidate> {
+        /// Two fits of one model end with scores this near.
+        const SAME: f64 = 0.005;
+        let mut ranked: Vec<&Candidate> = self.candidates.iter().filter(|candidate| keep(candidate)).collect();
+        ranked.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+        ranked.dedup_by(|a, b| (a.score() - b.score()).abs() < SAME);
+        ranked
+    }
+
+    pub fn has_reached_noise(&self) -> bool {
+        self.best().is_some_and(|best| best.at_noise)
+    }
+
+    /// Flows that leave only noise where they hold. A coarse grid tells slow flows apart, and a fine one then adds
+    /// the brief ones between them.
+    pub fn known_flows(&self) -> &[Flow] {
+        self.candidates.iter().find(|own| own.flows_at_noise).map_or(&[], |own| &own.found.flows)
+    }
+
+    /// The least error of each number of modes.
+    pub fn sizes(&self) -> Vec<Size> {
+        let size = |candidate: &Candidate| Size { modes: candidate.automaton.modes.len(), error: candidate.error };
+        let mut sizes: Vec<Size> = self.candidates.iter().map(size).collect();
+        sizes.sort_by(|a, b| a.modes.cmp(&b.modes).then(a.error.total_cmp(&b.error)));
+        sizes.dedup_by_key(|size| size.modes);
+        sizes
+    }
+
+    /// Guards and longer runs only add error, so flows that are too poor by themselves need none.
+    fn has_hope(&self, problem: &Problem, found: &Segmentation) -> bool {
+        let count = found.flows.len();
+        // One mode is no rival to a good model, but the parent of those with two.
+        (1..=*self.data.spec.modes.end()).contains(&count)
+            && (count == 1 || self.best().is_none_or(|best| score(found.error(problem), count as f64) < best.score()))
+    }
+
+    /// The candidate of these flows and visits, with guards learned from their switches.
+    pub fn build(&self, problem: &Problem, found: &Segmentation, effort: Effort) -> Result<Option<Candidate>> {
+        log::debug!("{} flows in {} visits err by {:.3}", found.flows.len(), found.visits.len(), found.error(problem));
+        if !self.has_hope(problem, found) {
+            return Ok(None);
+        }
+        (self.progress)(&format!("fitting a model with {} modes", found.flows.len()));
+        Candidate::new(problem, found, &self.horizons, effort)?.map(|own| self.confirmed(problem, own)).transpose()
+    }
+
+    /// The candidates of a relay on `parent`: with its own guards, and then if `moving` with switches that may move.
+    pub fn split(&self, problem: &Problem, parent: &Candidate, relay: &Relay, moving: bool) -> Result<Vec<Candidate>> {
+        let Some((found, origins)) = relay.cut(problem, &parent.found) else { return Ok(Vec::new()) };
+        let mut built = Vec::new();
+        if let Some(structure) =
+            relay.structure(problem, parent, &found, &origins).filter(|_| self.has_hope(problem, &found))
+        {
+            let timing = parent.automaton.timing;
+            let candidate = Candidate::with(problem, found.clone(), structure, timing, &self.horizons, Effort::BRIEF)?;
+            built.push(self.confirmed(problem, candidate)?);
+        }
+        if moving && !built.iter().any(|own| own.at_noise) && !self.data.is_discrete() {
+            built.extend(self.build(problem, &found.relocated(problem), Effort::BRIEF)?);
+        }
+        Ok(built)
+    }
+
+    /// The best `count` relays and limits of a candidate, each with whether its switches may move.
+    pub fn relays(problem: &Problem, parent: &Candidate, count: usize) -> Vec<(Relay, bool)> {
+        let relays = relay::relays(problem, &parent.found).into_iter().take(count).zip(0..);
+        let limits = relay::limits(problem, &parent.found).into_iter().take(count);
+        relays.map(|(relay, rank)| (relay, rank == 0)).chain(limits.map(|relay| (relay, true))).collect()
+    }
+
+    /// A brief fit sees only some of the rows, so one that leaves only noise is checked on all.
+    pub fn confirmed(&self, problem: &Problem, mut candidate: Candidate) -> Result<Candidate> {
+        if candidate.at_noise && candidate.effort == Effort::BRIEF {
+            candidate.polish(problem, &self.horizons, Effort::FULL)?;
+        }
+        Ok(candidate)
+    }
+
+    pub fn extend(&mut self, candidates: impl IntoIterator<Item = Candidate>) {
+        for candidate in candidates {
+            log::info!("{}", candidate.summary());
+            log::debug!("\n{}", candidate.automaton);
+            self.candidates.push(candidate);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The search for a plant outside Φ: each number of modes in turn, with ε as loose as that number needs.
+
+use rayon::prelude::*;
+
+use super::pool::Pool;
+use crate::Result;
+use crate::learn::candidate::Candidate;
+use crate::learn::modes::{Labelling, Problem, Sizes, most_modes};
+use crate::learn::polish::Effort;
+use crate::learn::switches::Segmentation;
+
+/// At least this many modes are tried.
+const FEWEST_TRIED: usize = 3;
+/// The search ends after this many numbers of modes in a row that gain too little.
+const PATIENCE: usize = 2;
+/// The candidates of one size that are split further, and the relays that are tried on each.
+const PARENTS: usize = 2;
+const RELAYS: usize = 2;
+
+/// Adds candidates of 1, 2, 3 and more modes to the pool. `tight` has a labelling for each grid.
+pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
+    let allowed = pool.data.spec.modes.clone();
+    let found = tight.iter().map(|tight| tight.count() + 1).max().unwrap_or(0);
+    let most = found.clamp(FEWEST_TRIED, most_modes(pool.data)).clamp(*allowed.start(), *allowed.end());
+    let mut ladders: Vec<Sizes> = tight.iter().map(Sizes::new).collect();
+    for count in 1..=most {
+        let shared = &*pool;
+        let (labelled, split) =
+            rayon::join(|| by_labels(shared, &mut ladders, tight, count), || by_relays(shared, tight, count));
+        pool.extend(labelled?.into_iter().chain(split?));
+        let best = pool.best().map_or(count, |best| best.found.flows.len());
+        if pool.has_reached_noise() || (best + PATIENCE <= count && count >= *allowed.start()) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The candidates whose modes come from the loop, one for each grid.
+fn by_labels(pool: &Pool, ladders: &mut [Sizes], tight: &[Labelling], count: usize) -> Result<Vec<Candidate>> {
+    let on_grid = |(ladder, tight): (&mut Sizes, &Labelling)| {
+        let whole = (count == 1).then(|| Segmentation::whole(tight.problem, tight));
+        let is_new = |labelling: &Labelling| {
+            !labelling.has_labels_of(tight) && (count > 1 || !labelling.members(None).is_empty())
+        };
+        let labelled = ladder.with(count).filter(is_new).map(|labelling| Segmentation::new(&labelling));
+        let built = whole.into_iter().chain(labelled).map(|found| pool.build(tight.problem, &found, Effort::BRIEF));
+        built.filter_map(Result::transpose).collect()
+    };
+    let built: Result<Vec<Vec<Candidate>>> = ladders.par_iter_mut().zip(tight).map(on_grid).collect();
+    Ok(built?.into_iter().flatten().collect())
+}
+
+/// The candidates in which a relay splits one mode of a smaller candidate.
+fn by_relays(pool: &Pool, tight: &[Labelling], count: usize) -> Result<Vec<Candidate>> {
+    let is_smaller = |candidate: &Candidate| candidate.found.flows.len() + 1 == count;
+    let parents: Vec<&Candidate> = if count == 2 {
+        // A split of the plainest model needs no edges mended.
+        let is_whole = |own: &&Candidate| is_smaller(own) && own.found.visits.iter().all(|visit| visit.exit.is_none());
+        let on_grid =
+            |tight: &Labelling| pool.candidates.iter().rev().filter(is_whole).find(|own| is_on(own, tight.problem));
+        tight.iter().filter_map(on_grid).collect()
+    } else {
+        pool.ranked(is_smaller).into_iter().take(PARENTS).collect()
+    };
+    let split = |parent: &&Candidate| {
+        let problem = tight.iter().map(|tight| tight.problem).find(|problem| is_on(parent, problem));
+        let relays =
+            problem.map(|problem| Pool::relays(problem, parent, RELAYS).into_iter().map(move |own| (problem, own)));
+        let relays: Vec<_> = relays.into_iter().flatten().collect();
+        relays.par_iter().map(|(problem, (relay, moving))| pool.split(problem, parent, relay, *moving)).collect()
+    };
+    let built: Result<Vec<Vec<Vec<Candidate>>>> = parents.par_iter().map(split).collect();
+    Ok(built?.into_iter().flatten().flatten().collect())
+}
+
+pub(super) fn is_on(candidate: &Candidate, problem: &Problem) -> bool {
+    candidate.stride == problem.grid.stride
+}
