@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Segment;
 use super::deviation::Stretch;
+use super::edits::jump_of;
 use super::guards::{self, Structure, Taste};
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
@@ -11,7 +12,8 @@ use super::polish::{self, Effort, Horizons};
 use super::prepare::TOLERANCE_IN_SIGMAS;
 use super::runs::{Outset, Runs};
 use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
-use crate::automaton::{Accuracy, Bounds, Edge, Location, Mode, Parts, Start, Timing, Variables};
+use crate::automaton::{Accuracy, Bounds, Edge, Equation, Location, Mode, Parts, Start, Timing, Variables};
+use crate::expr::Expr;
 use crate::{Automaton, Result};
 
 /// Errors grow along a free run, so one within this many times the noise is as good as exact data allows.
@@ -25,6 +27,10 @@ const WORTH_A_MODE: f64 = 0.75;
 const PART_OF_A_MODE: f64 = 0.25;
 /// On an edge with one switch, each counts this many times more. That falls with the square of the switches.
 const UNCONFIRMED: f64 = 3.0;
+/// A clock in a guard counts as this many terms more. A fit may choose its phase, but a warm-up seldom shows it.
+const CLOCK: usize = 1;
+/// Two fits of one model end with scores this near.
+const SAME_SCORE: f64 = 0.05;
 /// A mode keeps coming back if it has this many visits.
 const RETURNS: usize = 2;
 /// Modes that explain less than this share of the rows have picked the easy ones.
@@ -64,6 +70,8 @@ pub(super) struct Candidate {
     /// The stride of its grid, and the work that its fit has had.
     pub stride: usize,
     pub effort: Effort,
+    /// Whether its edges have been through the local search.
+    pub is_refined: bool,
 }
 
 impl Candidate {
@@ -93,6 +101,13 @@ impl Candidate {
                 if is_enough {
                     break;
                 }
+            }
+        }
+        if let Some(first) = best.as_ref().filter(|own| !problem.is_exact() && !own.at_noise && own.is_continuous()) {
+            let structure = guards::learn_plain(problem, &first.found, &first.structure);
+            if !structure.has_shape_of(&first.structure) {
+                let plain = Self::with(problem, found.clone(), structure, Timing::Continuous, horizons, effort)?;
+                best = best.filter(|best| !plain.at_noise && best.score() <= plain.score()).or(Some(plain));
             }
         }
         // Where every switch is explained and exact runs still drift, a constant is slightly off.
@@ -136,6 +151,7 @@ impl Candidate {
             stretches: Vec::new(),
             stride,
             effort,
+            is_refined: false,
         };
         if problem.is_exact() {
             candidate.error = candidate.free_run(problem, &noise_levels(problem))?;
@@ -143,6 +159,34 @@ impl Candidate {
             candidate.polish(problem, horizons, effort)?;
         }
         Ok(candidate)
+    }
+
+    pub fn is_continuous(&self) -> bool {
+        self.automaton.timing == Timing::Continuous
+    }
+
+    /// The same flows with other edges, fitted from where its own fit ended.
+    pub fn edited(&self, problem: &Problem, structure: Structure, horizons: &Horizons) -> Result<Self> {
+        let automaton = Automaton::new(assemble(problem, &self.found, &structure, self.automaton.timing))?;
+        let mut edited = Self { automaton, structure, ..self.clone() };
+        edited.polish(problem, horizons, Effort::QUICK)?;
+        Ok(edited)
+    }
+
+    /// The same with the visits of its own runs and a further fit, unless that is worse.
+    pub fn refitted(&self, problem: &Problem, horizons: &Horizons) -> Result<Self> {
+        let Some(mut refitted) = self.on_own_visits(problem, horizons)? else { return Ok(self.clone()) };
+        refitted.polish(problem, horizons, Effort::BRIEF)?;
+        Ok(if refitted.at_noise || refitted.score() < self.score() + SAME_SCORE { refitted } else { self.clone() })
+    }
+
+    /// The same automaton with the visits of its own runs. `None` if those leave a location out.
+    pub fn on_own_visits(&self, problem: &Problem, horizons: &Horizons) -> Result<Option<Self>> {
+        let pieces = polish::follow(problem, self, &noise_levels(problem), horizons);
+        let runs = Runs::new(problem, &self.found, &self.structure);
+        let Some((found, structure)) = Segmentation::of_runs(&runs, &self.automaton, &pieces) else { return Ok(None) };
+        let automaton = Automaton::new(assemble(problem, &found, &structure, self.automaton.timing))?;
+        Ok(Some(Self { automaton, found, structure, ..self.clone() }))
     }
 
     /// A candidate from thinned traces, fitted to those that they came from.
@@ -171,13 +215,19 @@ impl Candidate {
         let noise = noise_levels(problem);
         polish::polish(problem, self, &noise, horizons, effort)?;
         self.effort = effort;
-        self.free_run(problem, &noise)
+        // Only a candidate that may be chosen needs its free runs.
+        if effort.is_final() { self.free_run(problem, &noise) } else { Ok(self.error) }
     }
 
     /// The logarithm of the error that is not noise, with a price for the size. The least is the best.
     pub fn score(&self) -> f64 {
         let parts = |edge: &Edge| {
-            let parts = edge.guard.inequalities().map(|own| own.value.terms().len()).sum::<usize>() + edge.reset.len();
+            let terms = edge.guard.inequalities().flat_map(|own| own.value.terms());
+            let term = |(_, term): (f64, Expr)| {
+                1 + CLOCK * usize::from(term.variables().iter().any(|id| *id <= Variables::DWELL))
+            };
+            let reset = |equation: &Equation| jump_of(equation).map_or(equation.value.terms().len().max(1), |_| 1);
+            let parts = terms.map(term).chain(edge.reset.iter().map(reset)).sum::<usize>();
             // A guard or a reset can be made to suit one or two switches, whatever caused them.
             parts as f64 * (1.0 + UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2))
         };
@@ -191,7 +241,7 @@ impl Candidate {
     /// One line for the log.
     pub fn summary(&self) -> String {
         format!(
-            "stride {}: {} modes, {} edges, {} visits, {} unexplained; flows err by {:.3} and runs by {:.3}; score {:.3}{}",
+            "stride {}: {} modes, {} edges, {} visits, {} unexplained; flows {:.3}, runs {:.3}, score {:.3}{}",
             self.stride,
             self.automaton.modes.len(),
             self.automaton.edges.len(),

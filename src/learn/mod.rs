@@ -2,6 +2,7 @@
 
 mod candidate;
 mod deviation;
+mod edits;
 mod excerpts;
 mod findings;
 mod follow;
@@ -22,6 +23,7 @@ mod slopes;
 mod switches;
 mod symbolic;
 mod tunable;
+mod walls;
 
 pub use findings::{Findings, Size, StraySwitches, WeakEdge};
 

@@ -45,10 +45,17 @@ pub(super) struct Effort {
 impl Effort {
     /// Enough to rank candidates.
     pub const BRIEF: Self = Self { rows: 6000, steps: 6, selections: 1 };
+    /// Enough to judge an edit of a fitted candidate.
+    pub const QUICK: Self = Self { rows: 6000, steps: 4, selections: 0 };
     /// Beyond this many rows, the standard errors are small enough for any use.
     pub const FULL: Self = Self { rows: 30_000, steps: 20, selections: 3 };
     /// Exact rows pin the constants down with far fewer, and their terms are known.
     pub const EXACT: Self = Self { rows: 5000, steps: 10, selections: 0 };
+
+    /// Whether a model may be given out after it.
+    pub fn is_final(self) -> bool {
+        self == Self::FULL || self == Self::EXACT
+    }
 }
 
 /// The lengths of the pieces, in rows. All candidates share them, so that their errors compare.
@@ -115,6 +122,10 @@ impl<'a> Polisher<'a> {
         Fit { pieces: shots, noise: self.noise, sizes: &self.tunable.parameters.sizes }
     }
 
+    fn shots(&self, horizon: usize, cut: bool, most: usize) -> Shots<'a> {
+        Shots { is_rough: !self.effort.is_final(), ..Shots::new(self.tunable, self.runs, horizon, cut, most) }
+    }
+
     /// The pieces of one horizon with their starts fitted, and the parameters as `from` has them.
     fn begin(&self, shots: &Shots<'a>, from: Option<(&Shots, &Estimate)>, steps: usize) -> Estimate {
         let (values, fitted) = match from {
@@ -136,7 +147,7 @@ impl<'a> Polisher<'a> {
     }
 
     fn stage(&self, horizon: usize, from: Option<&Stage>, selects: bool) -> Stage<'a> {
-        let shots = Shots::new(self.tunable, self.runs, horizon, true, self.effort.rows);
+        let shots = self.shots(horizon, true, self.effort.rows);
         let mut estimate = self.begin(&shots, from.map(|from| (&from.shots, &from.estimate)), 2);
         self.improve(&shots, &mut estimate, selects);
         self.judged(horizon, shots, estimate)
@@ -145,7 +156,7 @@ impl<'a> Polisher<'a> {
     fn judged(&self, horizon: usize, shots: Shots<'a>, estimate: Estimate) -> Stage<'a> {
         let cut = self.outcome(&shots, &estimate);
         let uncut = self.runs.is_broken().then(|| {
-            let whole = Shots::new(self.tunable, self.runs, horizon, false, GROWTH * self.effort.rows);
+            let whole = self.shots(horizon, false, GROWTH * self.effort.rows);
             self.outcome(&whole, &self.begin(&whole, Some((&shots, &estimate)), Effort::BRIEF.steps))
         });
         let uncut = uncut.unwrap_or(cut);
@@ -188,6 +199,19 @@ impl<'a> Polisher<'a> {
         stages
     }
 
+    /// The stages of a model that has been fitted before, for as long as runs follow the traces.
+    fn resume(&self, horizons: &[usize]) -> Vec<Stage<'a>> {
+        let stage = |&horizon: &usize| {
+            let shots = self.shots(horizon, true, self.effort.rows);
+            let estimate = self.begin(&shots, None, 2);
+            let cut = self.outcome(&shots, &estimate);
+            Stage { horizon, shots, estimate, cut, uncut: cut }
+        };
+        let mut stages: Vec<Stage> = horizons.iter().map(stage).collect();
+        stages.truncate(stages.iter().rposition(|stage| !stage.cut.lost).unwrap_or(0) + 1);
+        stages
+    }
+
     /// Fits all the `stages` at once, each weighted by its own error.
     ///
     /// The longest alone shows a plant outside Φ as a few slow errors, and would bend the flows to suit those.
@@ -196,7 +220,7 @@ impl<'a> Polisher<'a> {
 
         let parameters = last.estimate.parameters.clone();
         let weighted = stages.iter().map(|stage| (&stage.shots, last.cut.error / stage.cut.error));
-        let all = Shots::together(self.tunable, self.runs, weighted);
+        let all = last.shots.together(weighted);
         let starts = stages.iter().flat_map(|stage| stage.estimate.starts.iter().cloned()).collect();
         let mut estimate = self.fit(&all).begin(parameters, starts);
         self.fit(&all).descend(&mut estimate, &[], 2);
@@ -224,30 +248,31 @@ pub(super) fn polish(
         (&tunable.parameters, Polisher { tunable: &tunable, runs: &runs, noise, effort, fitted: &candidate.fitted });
     let (horizons, judged) = horizons.of(problem.grid.stride, effort);
     // Short pieces would only lead a model astray that has followed long ones already.
-    let is_settled = !candidate.fitted.is_empty() && !candidate.at_noise && !problem.is_exact();
-    let mut stages = polisher.climb(&horizons[if is_settled { judged } else { 0 }..]);
+    let is_settled = !candidate.fitted.is_empty() && !candidate.flows_at_noise && !problem.is_exact();
+    let mut stages = if is_settled { polisher.resume(&horizons[judged..]) } else { polisher.climb(&horizons) };
     stages.drain(..stages.partition_point(|stage| stage.horizon < horizons[judged]).min(stages.len() - 1));
-    let top = &stages[stages.len() - 1];
     let visit = problem.data.rows() / runs.found.visits.len();
-    let is_proven = top.horizon >= (PROVING_VISITS * visit).min(horizons[horizons.len() - 1]);
-    let (at_noise, flows_at_noise) = (is_proven && top.uncut.at_noise, is_proven && top.cut.at_noise);
-    if !flows_at_noise && !problem.is_exact() && std::env::var("NOBLEND").is_err() {
+    let is_proven = stages[stages.len() - 1].horizon >= (PROVING_VISITS * visit).min(horizons[horizons.len() - 1]);
+    if is_settled || !(problem.is_exact() || (is_proven && stages[stages.len() - 1].cut.at_noise)) {
         polisher.blend(&mut stages);
     }
     let top = &stages[stages.len() - 1];
+    let (at_noise, flows_at_noise) = (is_proven && top.uncut.at_noise, is_proven && top.cut.at_noise);
     let error_at = |&horizon: &usize| match stages.iter().find(|stage| stage.horizon == horizon) {
         Some(stage) => stage.uncut.error,
         None if at_noise => top.uncut.error,
         None => {
-            let whole = Shots::new(&tunable, &runs, horizon, false, effort.rows);
+            let whole = polisher.shots(horizon, false, effort.rows);
             polisher.outcome(&whole, &polisher.begin(&whole, Some((&top.shots, &top.estimate)), 2)).error
         }
     };
     let error = mean(horizons[judged..].iter().map(|horizon| error_at(horizon).ln())).exp();
     let (values, mut standard_errors) = (&top.estimate.parameters, vec![0.0; parameters.values.len()]);
     let active = parameters.active(values);
-    let found = polisher.fit(&top.shots).standard_errors(&top.estimate, &active);
-    active.iter().zip(found).for_each(|(&i, error)| standard_errors[i] = error);
+    if effort.is_final() {
+        let found = polisher.fit(&top.shots).standard_errors(&top.estimate, &active);
+        active.iter().zip(found).for_each(|(&i, error)| standard_errors[i] = error);
+    }
     let automaton = tunable.automaton(values, &standard_errors)?;
     let flows = tunable.flows.iter().map(|templates| parameters.rebuilt(templates, values, &standard_errors)).collect();
     let fitted = top.shots.fitted(&top.estimate);
@@ -255,4 +280,21 @@ pub(super) fn polish(
     (candidate.error, candidate.at_noise, candidate.flows_at_noise) = (error, at_noise, flows_at_noise);
     (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, fitted);
     Ok(())
+}
+
+/// Runs of a fitted candidate through all rows that it explains, in pieces short enough to stay in step with them.
+pub(super) fn follow(
+    problem: &Problem,
+    candidate: &Candidate,
+    noise: &[f64],
+    horizons: &Horizons,
+) -> Vec<(Outset, usize)> {
+    let (tunable, runs) =
+        (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
+    let polisher = Polisher { tunable: &tunable, runs: &runs, noise, effort: Effort::FULL, fitted: &candidate.fitted };
+    // Such a run takes each edge where the rows do, or within a few of them.
+    let visit = problem.data.rows() / candidate.found.visits.len();
+    let horizon = (PROVING_VISITS * visit).max(horizons.least_judged);
+    let shots = polisher.shots(horizon, true, problem.data.rows());
+    shots.fitted(&polisher.begin(&shots, None, Effort::BRIEF.steps))
 }

@@ -16,19 +16,24 @@ use crate::{Automaton, Trace};
 
 /// However few rows are fitted, they show this many visits of each location.
 const SEEN_VISITS: usize = 4;
-/// Solver error that is far below any noise.
-const SOLVER_TOLERANCE: f64 = 1e-7;
-/// A normal distribution's standard deviation over its mean absolute value.
-const SIGMA_PER_MEAN: f64 = 1.2533;
+/// The solver's error in one step is this share of the noise, and no less or more than these shares of a range.
+const SOLVER_SHARE: f64 = 1e-3;
+const SOLVER_TOLERANCES: [f64; 2] = [1e-7, 1e-5];
+/// A rough run takes this many rows as the model's period. Its pauses are then long enough that chattering is cheap.
+const ROUGH_PERIODS: f64 = 4.0;
+/// A residual counts as no more than this many times the mean. A jump that is a row late says little of a model.
+const CLIPPED: f64 = 8.0;
 
 /// The pieces of one horizon.
 pub(super) struct Shots<'a> {
-    tunable: &'a Tunable<'a>,
+    pub tunable: &'a Tunable<'a>,
     pub runs: &'a Runs<'a>,
     /// Where each begins, and its last row.
     pub pieces: Vec<(Outset, usize)>,
     /// The factor on the residuals of each.
-    weights: Vec<f64>,
+    pub weights: Vec<f64>,
+    /// Whether runs may trade accuracy for speed, as those that only rank candidates may.
+    pub is_rough: bool,
 }
 
 /// The automaton at some parameters.
@@ -47,7 +52,11 @@ impl Pieces for Shots<'_> {
             let (flows, edges) = self.tunable.linearised(values, free);
             (flows, edges, free.len())
         };
-        Model { automaton: self.tunable.automaton(values, &[]).ok(), linearised: free.map(linearised) }
+        let mut parts = self.tunable.parts(values, &[]);
+        if self.is_rough && parts.timing == Timing::Continuous {
+            parts.period = ROUGH_PERIODS * self.runs.problem.data.mean_interval();
+        }
+        Model { automaton: Automaton::new(parts).ok(), linearised: free.map(linearised) }
     }
 
     fn run(&self, model: &Model, piece: usize, start: &[f64]) -> DMatrix<f64> {
@@ -60,7 +69,7 @@ impl Pieces for Shots<'_> {
             let (mut simulator, mut rows) = (Simulator::new(automaton), Vec::new());
             simulator.limit_steps(STEPS_A_ROW);
             if !problem.is_exact() {
-                simulator.set_tolerance(SOLVER_TOLERANCE);
+                simulator.set_tolerance(self.tolerance());
             }
             if unknowns > 0 {
                 simulator.record_states();
@@ -223,23 +232,17 @@ impl<'a> Shots<'a> {
         Self {
             tunable,
             runs,
+            is_rough: false,
             weights: vec![1.0; kept.len()],
             pieces: kept.into_iter().map(|i| pieces[i].clone()).collect(),
         }
     }
 
     /// The pieces of several horizons, each with its weight.
-    pub fn together<'s>(
-        tunable: &'a Tunable<'a>,
-        runs: &'a Runs<'a>,
-        each: impl Iterator<Item = (&'s Self, f64)>,
-    ) -> Self
-    where
-        'a: 's,
-    {
+    pub fn together<'s>(&'s self, each: impl Iterator<Item = (&'s Self, f64)>) -> Self {
         let (pieces, weights) =
             each.flat_map(|(shots, weight)| shots.pieces.iter().map(move |piece| (piece.clone(), weight))).unzip();
-        Self { tunable, runs, pieces, weights }
+        Self { pieces, weights, ..*self }
     }
 
     /// The pieces with the starts of `estimate`.
@@ -260,10 +263,18 @@ impl<'a> Shots<'a> {
         self.pieces.iter().map(|(outset, _)| inherited(outset).unwrap_or_else(|| outset.start.clone())).collect()
     }
 
-    /// Each signal's mean error, as the standard deviation of normal noise with that mean.
+    fn tolerance(&self) -> f64 {
+        let data = self.runs.problem.data;
+        let shares = self.runs.signals.iter().map(|id| data.noise[id.0].absolute / data.sizes[id.0]);
+        (SOLVER_SHARE * shares.fold(f64::INFINITY, f64::min)).clamp(SOLVER_TOLERANCES[0], SOLVER_TOLERANCES[1])
+    }
+
+    /// Each signal's root mean square error, with outliers clipped.
     pub fn errors(&self, estimate: &Estimate) -> Vec<f64> {
         let of = |(i, id): (usize, &VarId)| {
-            SIGMA_PER_MEAN * mean(estimate.residuals(i).map(|r| r.abs().min(self.runs.problem.data.sizes[id.0])))
+            let sizes = estimate.residuals(i).map(|r| r.abs().min(self.runs.problem.data.sizes[id.0]));
+            let most = CLIPPED * mean(sizes.clone());
+            mean(sizes.map(|size| size.min(most).powi(2))).sqrt()
         };
         self.runs.signals.iter().enumerate().map(of).collect()
     }

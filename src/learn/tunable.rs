@@ -1,12 +1,13 @@
 //! The constants of a whole automaton as parameters: those of its flows, its resets and its guards.
 
 use super::candidate::{Candidate, mode};
+use super::edits::jump_of;
 use super::modes::Problem;
 use super::parameters::{Parameters, Template};
 use super::regressor::Formula;
 use super::slopes;
 use super::switches::NEAR_NOISE;
-use crate::automaton::{Edge, Inequality, Timing, Variables};
+use crate::automaton::{Edge, Inequality, Parts, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::{Automaton, Result};
 
@@ -48,10 +49,9 @@ impl<'a> Tunable<'a> {
         for edge in &base.edges {
             let mut reset = |id: VarId| {
                 let given = edge.reset.iter().find(|equation| equation.target == id);
-                let formula = Formula {
-                    terms: given.map(|equation| equation.value.terms()).unwrap_or_default(),
-                    errors: Vec::new(),
-                };
+                let jump = given.and_then(jump_of);
+                let terms = jump.map(|jump| vec![(jump, Expr::Const(1.0))]).or(given.map(|own| own.value.terms()));
+                let formula = Formula { terms: terms.unwrap_or_default(), errors: Vec::new() };
                 // A small jump of a derivative hides in the noise of each single switch. Flows that miss the plant
                 // would use one as a patch.
                 let hidden = base.variables[id].column.is_none()
@@ -60,7 +60,11 @@ impl<'a> Tunable<'a> {
                     && base.timing != Timing::Discrete;
                 let size = problem.grid.sizes[id.0];
                 (given.is_some() || hidden).then(|| {
-                    (id, parameters.sum(id, &formula, &[Expr::Const(1.0), Expr::Var(id)], size), given.is_none())
+                    (
+                        id,
+                        parameters.sum(id, &formula, &[Expr::Const(1.0), Expr::Var(id)], size),
+                        given.is_none() || jump.is_some(),
+                    )
                 })
             };
             resets.push(memory.iter().filter_map(|&id| reset(id)).collect());
@@ -120,6 +124,10 @@ impl<'a> Tunable<'a> {
 
     /// The automaton at `values`. `errors` is empty, or has an entry for each parameter.
     pub fn automaton(&self, values: &[f64], errors: &[f64]) -> Result<Automaton> {
+        Automaton::new(self.parts(values, errors))
+    }
+
+    pub fn parts(&self, values: &[f64], errors: &[f64]) -> Parts {
         let mut parts = self.base.clone().into_parts();
         for (index, templates) in self.flows.iter().enumerate() {
             parts.modes[index] = mode(self.problem, index, &self.parameters.rebuilt(templates, values, errors));
@@ -153,6 +161,6 @@ impl<'a> Tunable<'a> {
                 inequality.standard_error = fitted.or(inequality.standard_error);
             }
         }
-        Automaton::new(parts)
+        parts
     }
 }

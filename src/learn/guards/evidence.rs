@@ -206,6 +206,11 @@ impl<'a> Evidence<'a> {
         Stay { times, points, crossing: crossing.filter(|point| is_finite(point)) }
     }
 
+    /// Some states within a visit, each with its time.
+    pub fn within(&self, visit: usize) -> impl Iterator<Item = (f64, &Point)> {
+        self.stays[visit].times.iter().copied().zip(&self.stays[visit].points)
+    }
+
     pub fn crossing(&self, visit: usize) -> Option<&Point> {
         self.stays[visit].crossing.as_ref()
     }

@@ -3,6 +3,7 @@
 mod chains;
 mod evidence;
 mod graph;
+mod plain;
 mod plane;
 mod reset;
 mod search;
@@ -11,6 +12,7 @@ mod surfaces;
 use self::evidence::Evidence;
 pub(super) use self::evidence::terms;
 use self::graph::{Graph, Witness};
+pub(super) use self::plain::share_borders;
 use self::reset::Jump;
 pub(super) use self::search::Taste;
 use self::surfaces::Placed;
@@ -108,6 +110,24 @@ pub(super) fn learn(problem: &Problem, found: &Segmentation, timing: Timing, tas
             .filter(|&visit| found.visits[visit].exit.is_some() && !explained[visit])
             .collect(),
     }
+}
+
+/// The locations of `base`, with a guard of one inequality for each kind of switch.
+pub(super) fn learn_plain(problem: &Problem, found: &Segmentation, base: &Structure) -> Structure {
+    plain::structure(&Evidence::new(problem, found, Timing::Continuous, Taste::PLAIN), base)
+}
+
+/// For each kind of switch, the guards of one inequality that could explain it, the best first.
+pub(super) fn plain_guards(
+    problem: &Problem,
+    found: &Segmentation,
+    structure: &Structure,
+) -> Vec<([LocationId; 2], Vec<Inequality>)> {
+    let (evidence, locations) = (Evidence::new(problem, found, Timing::Continuous, Taste::PLAIN), &structure.locations);
+    plain::kinds(&evidence, locations)
+        .into_keys()
+        .map(|ends| (ends, plain::inequalities(&evidence, locations, ends)))
+        .collect()
 }
 
 /// Whether a switch ends a timer that began before the trace.

@@ -6,7 +6,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::least_squares::Factor;
-use super::{SIGMA_PER_MEDIAN, dot, median, spread};
+use super::{dot, quantile, spread};
 
 /// The Cauchy loss bends at this many standard deviations, which keeps 97% efficiency on normal noise.
 const BEND: f64 = 3.0;
@@ -23,6 +23,10 @@ const MOST_DAMPING: f64 = 3.0;
 const IDLE: f64 = 0.1;
 /// Enough residuals to estimate their scale to a few percent.
 const SCALE_SAMPLES: usize = 4000;
+/// The scale is taken where this share of the residuals is smaller, which for normal noise is at that many standard
+/// deviations. A median would let a model give up on the parts of a trace that it finds hard.
+const SCALE_SHARE: f64 = 0.85;
+const SCALE_QUANTILE: f64 = 1.44;
 
 /// Simulates pieces of traces.
 pub(in crate::learn) trait Pieces: Sync {
@@ -125,8 +129,8 @@ impl<P: Pieces> Fit<'_, P> {
     fn rescale(&self, estimate: &mut Estimate) {
         for (signal, noise) in self.noise.iter().enumerate() {
             let all: Vec<f64> = estimate.residuals(signal).collect();
-            let typical = median(spread(all.len(), SCALE_SAMPLES).map(|i| all[i].abs()));
-            estimate.scales[signal] = noise.max(SIGMA_PER_MEDIAN * typical.unwrap_or(0.0));
+            let sizes = spread(all.len(), SCALE_SAMPLES).map(|i| all[i].abs());
+            estimate.scales[signal] = noise.max(quantile(sizes, SCALE_SHARE).unwrap_or(0.0) / SCALE_QUANTILE);
         }
     }
 

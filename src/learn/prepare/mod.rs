@@ -97,6 +97,12 @@ impl Data {
         self.traces.iter().map(Trace::rows).sum()
     }
 
+    /// The mean time between rows. Never 0.
+    pub fn mean_interval(&self) -> f64 {
+        let durations = self.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));
+        (durations.sum::<f64>() / self.rows() as f64).max(self.period)
+    }
+
     /// The rows of the longest trace.
     pub fn longest(&self) -> usize {
         self.traces.iter().map(Trace::rows).max().unwrap_or(0)

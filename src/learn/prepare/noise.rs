@@ -47,7 +47,9 @@ impl Noise {
         let quantum = quantum(&steps, white);
         // Exact data that switches every few rows is rough at most places, and smooth to its last digit at the rest.
         let calm = quantile(places(CALM_ORDER + 1).filter_map(|(time, samples)| difference(time, samples)), CALM_SHARE);
-        let white = calm.filter(|calm| quantum == 0.0 && *calm > 0.0 && *calm < FAR_CALMER * white).unwrap_or(white);
+        let changes: Vec<&[f64]> = places(3).map(|(_, x)| x).filter(|x| (x[2] - x[1]).abs() > 0.0).collect();
+        let is_staircase = quantum > 0.0 || 2 * changes.iter().filter(|x| x[0] == x[1]).count() > changes.len();
+        let white = calm.filter(|calm| !is_staircase && *calm > 0.0 && *calm < FAR_CALMER * white).unwrap_or(white);
         // Exact data with round values prints short too, but is far smoother than its last digit.
         let relative = Some(last_digit(&values))
             .filter(|r| white > 0.01 * r * median(values.iter().map(|x| x.abs())).unwrap_or(0.0));

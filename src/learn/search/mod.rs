@@ -5,6 +5,7 @@
 
 pub(super) mod orders;
 mod pool;
+mod refine;
 mod sizes;
 
 use std::cell::OnceCell;
@@ -270,8 +271,7 @@ fn try_tight(pool: &mut Pool, labelling: &Labelling) -> Result<bool> {
 
 fn choose(pool: Pool) -> Result<Choice> {
     let (sizes, data) = (pool.sizes(), pool.data);
-    let is_final =
-        |own: &Candidate| own.effort != Effort::BRIEF && data.spec.modes.contains(&own.automaton.modes.len());
+    let is_final = |own: &Candidate| own.effort.is_final() && data.spec.modes.contains(&own.automaton.modes.len());
     let best = least_by(pool.candidates.into_iter().filter(is_final), rank);
     Ok(Choice { best: best.ok_or_else(|| Error::Learn { cause: why_none(data) })?, sizes })
 }

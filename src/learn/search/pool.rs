@@ -111,7 +111,7 @@ impl<'a> Pool<'a> {
 
     /// A brief fit sees only some of the rows, so one that leaves only noise is checked on all.
     pub fn confirmed(&self, problem: &Problem, mut candidate: Candidate) -> Result<Candidate> {
-        if candidate.at_noise && candidate.effort == Effort::BRIEF {
+        if candidate.at_noise && !candidate.effort.is_final() {
             candidate.polish(problem, &self.horizons, Effort::FULL)?;
         }
         Ok(candidate)

@@ -2,12 +2,16 @@
 
 use rayon::prelude::*;
 
+use super::FINALISTS;
 use super::pool::Pool;
+use super::refine::refined;
 use crate::Result;
 use crate::learn::candidate::Candidate;
 use crate::learn::modes::{Labelling, Problem, Sizes, most_modes};
+use crate::learn::numeric::least_by;
 use crate::learn::polish::Effort;
 use crate::learn::switches::Segmentation;
+use crate::learn::walls::walls;
 
 /// At least this many modes are tried.
 const FEWEST_TRIED: usize = 3;
@@ -28,12 +32,57 @@ pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
         let (labelled, split) =
             rayon::join(|| by_labels(shared, &mut ladders, tight, count), || by_relays(shared, tight, count));
         pool.extend(labelled?.into_iter().chain(split?));
+        if count == 1 {
+            let bouncing = by_walls(pool, tight)?;
+            pool.extend(bouncing);
+        }
+        refine_best(pool, tight, |own| own.found.flows.len() == count, 1)?;
         let best = pool.best().map_or(count, |best| best.found.flows.len());
-        if pool.has_reached_noise() || (best + PATIENCE <= count && count >= *allowed.start()) {
+        let closest = least_by(&pool.candidates, |own| own.error).map_or(0, |own| own.found.flows.len());
+        if pool.has_reached_noise() || (best + PATIENCE <= count && count >= closest.max(*allowed.start())) {
             break;
         }
     }
+    refine_best(pool, tight, |own| allowed.contains(&own.found.flows.len()), FINALISTS)
+}
+
+/// Refines those of the `count` best candidates among some that have not been refined.
+fn refine_best(pool: &mut Pool, tight: &[Labelling], keep: impl Fn(&Candidate) -> bool, count: usize) -> Result<()> {
+    let chosen = pool.ranked(keep).into_iter().take(count).filter(|own| !own.is_refined && own.is_continuous());
+    let chosen: Vec<&Candidate> = chosen.filter(|_| !pool.has_reached_noise()).collect();
+    let refine = |candidate: &&Candidate| {
+        let problem = tight.iter().map(|tight| tight.problem).find(|problem| is_on(candidate, problem));
+        problem.map(|problem| refined(pool, problem, candidate))
+    };
+    let (refined, scores): (Result<Vec<Candidate>>, Vec<f64>) =
+        (chosen.par_iter().filter_map(refine).collect(), chosen.iter().map(|own| own.score()).collect());
+    pool.candidates.retain(|own| !scores.contains(&own.score()));
+    log::info!("refined:");
+    pool.extend(refined?);
     Ok(())
+}
+
+/// The candidates of one mode that bounces off a wall.
+fn by_walls(pool: &Pool, tight: &[Labelling]) -> Result<Vec<Candidate>> {
+    let on_grid = |(problem, whole): (&Problem, &Candidate)| {
+        let build = |(found, structure)| {
+            let candidate =
+                Candidate::with(problem, found, structure, whole.automaton.timing, &pool.horizons, Effort::BRIEF);
+            pool.confirmed(problem, candidate?)
+        };
+        walls(problem, &whole.found).into_iter().map(build).collect::<Vec<_>>()
+    };
+    wholes(pool, tight).into_par_iter().flat_map_iter(on_grid).collect()
+}
+
+/// For each grid, the candidate with one mode and no switch.
+fn wholes<'a, 'p>(pool: &'a Pool, tight: &[Labelling<'p>]) -> Vec<(&'p Problem<'p>, &'a Candidate)> {
+    let is_whole =
+        |own: &&Candidate| own.found.flows.len() == 1 && own.found.visits.iter().all(|visit| visit.exit.is_none());
+    let on_grid = |tight: &Labelling<'p>| {
+        Some((tight.problem, pool.candidates.iter().rev().filter(is_whole).find(|own| is_on(own, tight.problem))?))
+    };
+    tight.iter().filter_map(on_grid).collect()
 }
 
 /// The candidates whose modes come from the loop, one for each grid.
@@ -56,10 +105,7 @@ fn by_relays(pool: &Pool, tight: &[Labelling], count: usize) -> Result<Vec<Candi
     let is_smaller = |candidate: &Candidate| candidate.found.flows.len() + 1 == count;
     let parents: Vec<&Candidate> = if count == 2 {
         // A split of the plainest model needs no edges mended.
-        let is_whole = |own: &&Candidate| is_smaller(own) && own.found.visits.iter().all(|visit| visit.exit.is_none());
-        let on_grid =
-            |tight: &Labelling| pool.candidates.iter().rev().filter(is_whole).find(|own| is_on(own, tight.problem));
-        tight.iter().filter_map(on_grid).collect()
+        wholes(pool, tight).into_iter().map(|(_, whole)| whole).collect()
     } else {
         pool.ranked(is_smaller).into_iter().take(PARENTS).collect()
     };

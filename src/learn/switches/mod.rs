@@ -1,6 +1,7 @@
 //! Turns labelled probes into visits, and finds the switch between each two.
 
 mod instant;
+mod of_runs;
 mod regroup;
 mod stepper;
 mod stretches;

@@ -53,6 +53,25 @@ impl Segmentation {
         changed
     }
 
+    /// The visits of one mode, cut at these samples of the grid. `None` if too little is left between the cuts.
+    pub fn cut_at(&self, problem: &Problem, samples: &[usize]) -> Option<Self> {
+        let mut visits = Vec::new();
+        for whole in &self.visits {
+            visits.push(whole.clone());
+            for &sample in samples.iter().filter(|sample| whole.samples.contains(sample)) {
+                let next = visits.last_mut()?.split_off(problem, sample + 1, problem.grid.row(whole.trace, sample) + 1);
+                visits.push(next);
+            }
+        }
+        visits.iter_mut().for_each(|visit| visit.anchors = Default::default());
+        let probes: Vec<usize> = visits.iter().flat_map(|visit| problem.core(&visit.samples)).collect();
+        (probes.len() > problem.most_terms()).then_some(())?;
+        let flows = vec![problem.refit(&probes, &[&self.flows[0]])];
+        let mut cut = Self { flows, visits, smoothed: None, scales: self.scales.clone() };
+        cut.refine(problem, &noise_levels(problem), false);
+        Some(cut)
+    }
+
     /// Cuts each visit of `mode` where `sides` changes over its samples, and gives the rows where it is true a new
     /// mode. Also gives the visit that each came from. `None` if a side is empty.
     pub fn divided(
@@ -82,22 +101,7 @@ impl Segmentation {
                     && row > *last.rows.start()
                     && row < *whole.rows.end()
                 {
-                    let next = Visit {
-                        mode: side,
-                        rows: row..=*whole.rows.end(),
-                        samples: sample..whole.samples.end,
-                        ..last.clone()
-                    };
-                    let time = problem.data.traces[whole.trace].time()[row];
-                    let exit = Switch {
-                        time,
-                        earliest: time,
-                        latest: time,
-                        located: false,
-                        jumps: Vec::new(),
-                        anchors: Default::default(),
-                    };
-                    (last.rows, last.samples.end, last.exit) = (*last.rows.start()..=row - 1, sample, Some(exit));
+                    let next = Visit { mode: side, ..last.split_off(problem, sample, row) };
                     visits.push(next);
                     origins.push(origin);
                 }
@@ -121,5 +125,17 @@ impl Segmentation {
             divided.refine(problem, &noise_levels(problem), true);
         }
         Some((divided, origins))
+    }
+}
+
+impl Visit {
+    /// Ends the visit before this sample and row, and returns the rest of it.
+    fn split_off(&mut self, problem: &Problem, sample: usize, row: usize) -> Self {
+        let rest = Self { rows: row..=*self.rows.end(), samples: sample..self.samples.end, ..self.clone() };
+        let time = problem.data.traces[self.trace].time()[row];
+        let (jumps, anchors) = Default::default();
+        self.exit = Some(Switch { time, earliest: time, latest: time, located: false, jumps, anchors });
+        (self.rows, self.samples.end) = (*self.rows.start()..=row - 1, sample);
+        rest
     }
 }

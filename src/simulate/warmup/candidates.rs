@@ -1,6 +1,6 @@
 //! The runs that might explain a window, and the choice among them.
 
-use super::Estimator;
+use super::{Estimator, WINDOW};
 use super::fit::{FAR, Trial, Unknown, Window, loss};
 use crate::automaton::{LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
@@ -237,7 +237,9 @@ impl Estimator<'_> {
             let far: Vec<_> =
                 self.residuals_of(trial, index).map(|residual| residual.abs() > FAR * signal.noise).collect();
             let count = far.iter().filter(|far| **far).count();
-            count as f64 <= outliers * far.len() as f64 && !far.windows(2).any(|pair| pair[0] && pair[1])
+            // In a long window, a burst of ringing is one outlier.
+            let burst = 2.max(far.len() / WINDOW * 2);
+            count as f64 <= outliers * far.len() as f64 && !far.windows(burst).any(|rows| !rows.contains(&false))
         })
     }
 }

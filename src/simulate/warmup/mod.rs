@@ -21,6 +21,9 @@ use crate::{Automaton, Result, Trace};
 const WINDOW: usize = 64;
 /// The most rows that [`Estimator::follow`] looks at. Earlier ones matter only to a timer that runs for longer.
 const HISTORY: usize = 64 * WINDOW;
+/// A window shows a signal's slope and bend once it has moved by this many times its noise, or that share of its range.
+const CLEAR: f64 = 30.0;
+const MOVED: f64 = 0.3;
 /// No residual below this share of a signal's scale is told from zero: it is the accuracy of a run.
 const RESOLUTION: f64 = 1e-8;
 /// The least noise, as a share of a signal's scale. A step across a corner in a flow can be off by this much.
@@ -118,8 +121,8 @@ impl<'a> Estimator<'a> {
             return Ok(history);
         }
         // Windows of even length, of which each begins at the last row of the one before.
-        let intervals = rows.len().min(HISTORY) - 1;
-        let windows = intervals.div_ceil(WINDOW - 1).max(1);
+        let (intervals, length) = (rows.len().min(HISTORY) - 1, self.window_rows(trace, rows.clone()));
+        let windows = if length > WINDOW { intervals / (length - 1) } else { intervals.div_ceil(WINDOW - 1) }.max(1);
         let border = |index: usize| rows.end - 1 - intervals + intervals * index / windows;
         // The first windows may end before the past samples of a long difference equation are all there.
         let order = self.order;
@@ -128,6 +131,21 @@ impl<'a> Estimator<'a> {
             history.extend(self.explain(trace, border(index)..border(index + 1) + 1, previous.as_ref(), rows.start)?.0);
         }
         Ok(history)
+    }
+
+    /// The rows of a window. An oscilloscope takes hundreds before a signal has moved out of its noise.
+    fn window_rows(&mut self, trace: &Trace, rows: Range<usize>) -> usize {
+        self.measure_signals(trace, rows.clone());
+        let moves = |signal: &Signal, length: usize| {
+            let change = |row| Some((sample(trace, signal.id, row)? - sample(trace, signal.id, row - length)?).abs());
+            let ends = (rows.start.max(rows.end.saturating_sub(HISTORY)) + length..rows.end).step_by(length / WINDOW);
+            median(ends.filter_map(change)) > (CLEAR * signal.noise).min(MOVED * signal.scale)
+        };
+        let is_short =
+            |length: &usize| *length < rows.len() && !self.signals.iter().any(|signal| moves(signal, *length));
+        let lengths =
+            std::iter::successors(Some(WINDOW), |length| Some(2 * length).filter(|next| *next <= HISTORY / 2));
+        lengths.take_while(is_short).last().map_or(WINDOW, |length| 2 * length)
     }
 
     /// The state at each of `rows`, and how many of the last are explained.
