@@ -35,8 +35,8 @@ const SAME_SCORE: f64 = 0.05;
 const RETURNS: usize = 2;
 /// Modes that explain less than this share of the rows have picked the easy ones.
 const MOST_ROWS: f64 = 0.9;
-/// Switches without a guard, or guards that runs never use, count as this many modes, so that guards that are nearly right come first.
-const UNGUARDED: f64 = 5.0;
+/// A mode that runs never use counts as this many.
+const UNUSED: f64 = 5.0;
 /// Error below this share of the noise's variance is lost in the uncertainty of the noise.
 const NEGLIGIBLE: f64 = 0.03;
 
@@ -61,6 +61,8 @@ pub(super) struct Candidate {
     covers: bool,
     /// Whether its runs use each mode where the segments do.
     pub keeps_modes: bool,
+    /// Whether runs do far better when they start anew at each unexplained switch and row.
+    pub has_strays: bool,
     /// The runs that were fitted to the traces, each with its last row.
     pub fitted: Vec<(Outset, usize)>,
     /// The rows that each mode explains, by trace and row.
@@ -146,6 +148,7 @@ impl Candidate {
             at_noise: false,
             flows_at_noise: false,
             keeps_modes: true,
+            has_strays: false,
             fitted: Vec::new(),
             segments: Vec::new(),
             stretches: Vec::new(),
@@ -232,10 +235,11 @@ impl Candidate {
             parts as f64 * (1.0 + UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2))
         };
         let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
-        let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0) + if self.keeps_modes { 0.0 } else { UNGUARDED };
-        // Flows that leave only noise, and that keep coming back, are real even if no guard says when.
+        let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0) + if self.keeps_modes { 0.0 } else { UNUSED };
+        // Flows that leave only noise, and that keep coming back, are real even if no guard says when. Their error
+        // is then half that of the runs and half their own.
         let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len() && self.covers;
-        score(self.error, size).min(if is_real { score(1.0, size + UNGUARDED) } else { f64::INFINITY })
+        score(self.error, size).min(if is_real { score(self.error.sqrt(), size + 1.0) } else { f64::INFINITY })
     }
 
     /// One line for the log.

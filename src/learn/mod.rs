@@ -7,6 +7,7 @@ mod excerpts;
 mod findings;
 mod follow;
 mod guards;
+mod guesses;
 mod linear;
 mod modes;
 mod numeric;
@@ -15,7 +16,7 @@ mod parts;
 mod polish;
 mod prepare;
 mod regressor;
-mod relay;
+
 mod runs;
 mod search;
 mod shots;
@@ -23,7 +24,6 @@ mod slopes;
 mod switches;
 mod symbolic;
 mod tunable;
-mod walls;
 
 pub use findings::{Findings, Size, StraySwitches, WeakEdge};
 

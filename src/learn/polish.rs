@@ -30,6 +30,8 @@ const FAR_OFF: f64 = 0.3;
 const LEAST_SAMPLES: usize = 12;
 /// Runs across fewer visits than this leave only noise under many a wrong model.
 const PROVING_VISITS: usize = 2;
+/// Switches that no guard explains are real if starting anew at each leaves no more than this share of the error.
+const STRAY_GAIN: f64 = 0.5;
 
 /// How much work a fit gets.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -276,7 +278,8 @@ pub(super) fn polish(
     let automaton = tunable.automaton(values, &standard_errors)?;
     let flows = tunable.flows.iter().map(|templates| parameters.rebuilt(templates, values, &standard_errors)).collect();
     let fitted = top.shots.fitted(&top.estimate);
-    candidate.keeps_modes = runs.keep_modes(&automaton, &fitted);
+    let has_strays = top.cut.error < STRAY_GAIN * top.uncut.error;
+    (candidate.keeps_modes, candidate.has_strays) = (runs.keep_modes(&automaton, &fitted), has_strays);
     (candidate.error, candidate.at_noise, candidate.flows_at_noise) = (error, at_noise, flows_at_noise);
     (candidate.automaton, candidate.found.flows, candidate.fitted) = (automaton, flows, fitted);
     Ok(())
@@ -295,6 +298,6 @@ pub(super) fn follow(
     // Such a run takes each edge where the rows do, or within a few of them.
     let visit = problem.data.rows() / candidate.found.visits.len();
     let horizon = (PROVING_VISITS * visit).max(horizons.least_judged);
-    let shots = polisher.shots(horizon, true, problem.data.rows());
+    let shots = polisher.shots(horizon, candidate.has_strays, problem.data.rows());
     shots.fitted(&polisher.begin(&shots, None, Effort::BRIEF.steps))
 }

@@ -6,10 +6,11 @@ use nalgebra::DMatrix;
 
 use super::numeric::multiple_shooting::{Estimate, Pieces};
 use super::numeric::{mean, spread};
+use super::prepare::STEP;
 use super::runs::{Outset, Runs, STEPS_A_ROW};
 use super::slopes::{self, Passage, Slopes};
 use super::tunable::Tunable;
-use crate::automaton::{Role, Timing, Variables};
+use crate::automaton::{Role, Timing, Variable, Variables};
 use crate::expr::VarId;
 use crate::simulate::{SAME_INSTANT, Simulator};
 use crate::{Automaton, Trace};
@@ -82,12 +83,8 @@ impl Pieces for Shots<'_> {
                 let start: Vec<VarId> =
                     self.runs.memory.iter().copied().chain([Variables::DWELL]).take(start.len()).collect();
                 let slopes = Slopes::new(problem.data, &problem.grid.sizes, flows, &start, *free);
-                Replay { automaton, simulator: &simulator, trace, outset, rows: &rows }.slopes(
-                    slopes,
-                    edges.clone(),
-                    signals,
-                    &mut matrix,
-                );
+                Replay { automaton, simulator: &simulator, trace, outset, sizes: &problem.grid.sizes, rows: &rows }
+                    .slopes(slopes, edges.clone(), signals, &mut matrix);
             }
         }
         residuals.resize(matrix.nrows(), f64::NAN);
@@ -108,6 +105,8 @@ struct Replay<'a> {
     simulator: &'a Simulator<'a>,
     trace: &'a Trace,
     outset: &'a Outset,
+    /// The range of each variable.
+    sizes: &'a [f64],
     /// Every variable at each row that it reached.
     rows: &'a [f64],
 }
@@ -151,13 +150,13 @@ impl Replay<'_> {
         const AT_ONCE: f64 = 1e-6;
         let (automaton, switches, time) = (self.automaton, self.simulator.switches(), self.trace.time());
         let (switch, edge) = (switches[index], &automaton.edges[switches[index].edge]);
-        let rate = |(id, variable): (VarId, &crate::automaton::Variable)| {
-            let is_smooth = variable.role == Role::Input { held: false } && automaton.timing == Timing::Continuous;
-            let (column, row) = (self.trace.column(id), switch.row.max(1));
-            is_smooth
-                .then(|| (column[row] - column[row - 1]) / (time[row] - time[row - 1]))
-                .filter(|rate| rate.is_finite())
-                .unwrap_or(0.0)
+        let rate = |(id, variable): (VarId, &Variable)| {
+            let Role::Input { held } = variable.role else { return 0.0 };
+            // A held input that moves in small steps is nearly smooth, so a threshold on it has a slope too.
+            let (column, row) = (self.trace.column(id), switch.row.saturating_sub(usize::from(held)).max(1));
+            let change = column[row] - column[row - 1];
+            let is_smooth = automaton.timing == Timing::Continuous && !(held && change.abs() > STEP * self.sizes[id.0]);
+            Some(change / (time[row] - time[row - 1])).filter(|rate| is_smooth && rate.is_finite()).unwrap_or(0.0)
         };
         let returns = switches.get(index + 1).is_some_and(|next| {
             automaton.edges[next.edge].to == edge.from && next.time - switch.time < AT_ONCE * automaton.period
@@ -168,6 +167,7 @@ impl Replay<'_> {
             rates: automaton.variables.iter().map(rate).collect(),
             is_chained: index > 0
                 && self.simulator.states_around(index - 1)[1] == self.simulator.states_around(index)[0],
+            interval: time[switch.row.max(2) - 1] - time[switch.row.max(2) - 2],
             slides: returns || self.simulator.begins_pause(index),
         }
     }

@@ -10,7 +10,7 @@ mod thin;
 pub(super) use grid::Grid;
 pub(super) use noise::Noise;
 pub(super) use probes::{Level, MOST_BLUR, Probes, natural_stride, read_by};
-pub(super) use thin::{Thinned, swing};
+pub(super) use thin::{STEP, Thinned, swing};
 
 use rayon::prelude::*;
 

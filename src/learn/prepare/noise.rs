@@ -24,6 +24,8 @@ pub(in crate::learn) struct Noise {
     pub absolute: f64,
     /// The part that grows with the value, because the file holds few significant digits.
     pub relative: f64,
+    /// Whether the signal moves in steps of a quantum. It is then flat in places, however noisy it is.
+    pub is_quantised: bool,
 }
 
 impl Noise {
@@ -53,7 +55,11 @@ impl Noise {
         // Exact data with round values prints short too, but is far smoother than its last digit.
         let relative = Some(last_digit(&values))
             .filter(|r| white > 0.01 * r * median(values.iter().map(|x| x.abs())).unwrap_or(0.0));
-        Self { absolute: white.max(quantum / 12f64.sqrt()), relative: relative.unwrap_or(f64::EPSILON) }
+        Self {
+            absolute: white.max(quantum / 12f64.sqrt()),
+            relative: relative.unwrap_or(f64::EPSILON),
+            is_quantised: is_staircase,
+        }
     }
 
     /// The standard deviation at `value`.

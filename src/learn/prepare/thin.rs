@@ -12,7 +12,10 @@ use crate::learn::numeric::mean;
 const LEAST_ROWS: usize = 2000;
 const ROWS_A_SWING: usize = 32;
 /// A held input that changes by this share of its range at once may cause a switch, so that row is kept.
-const STEP: f64 = 0.1;
+pub(in crate::learn) const STEP: f64 = 0.1;
+
+/// The estimates of noise before and after averaging differ by less than this factor if it is white.
+const COLOURED: f64 = 1.5;
 
 /// Thinned traces, and where their rows came from.
 pub(in crate::learn) struct Thinned {
@@ -21,6 +24,8 @@ pub(in crate::learn) struct Thinned {
     pub factor: usize,
     /// For each trace, the original row in the middle of each of its rows.
     pub rows: Vec<Vec<usize>>,
+    /// Whether averaging has left far more than it does of white noise.
+    pub is_coloured: bool,
 }
 
 /// The rows in which a signal swings: means of so many rows miss half of how it varies. It is a third of a sine's
@@ -53,7 +58,9 @@ impl Thinned {
         // A controller's rate does not show in averages, and nor does a window or a tolerance in rows mean the same.
         (thinned.spec.timing, thinned.spec.window, thinned.spec.step) =
             (Some(crate::automaton::Timing::Continuous), None, None);
-        Some(Self { data: thinned, factor, rows })
+        let left = |id: &VarId| thinned.noise[id.0].absolute * (factor as f64).sqrt() / data.noise[id.0].absolute;
+        let is_coloured = data.variables().predicted().iter().all(|id| left(id) > COLOURED);
+        Some(Self { data: thinned, factor, rows, is_coloured })
     }
 }
 

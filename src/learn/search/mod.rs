@@ -91,6 +91,10 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     let levels = Level::all(data, &groups, near.into_iter().chain(ladder(data, stride, swing)));
     let problems: Vec<OnceCell<Problem>> = levels.iter().map(|_| OnceCell::new()).collect();
     let mut tight = Vec::new();
+    let thinned = Thinned::new(data, swing);
+    // No flows leave white noise where the noise is not white, and fine grids take the longest to show that.
+    let near =
+        if thinned.as_ref().is_some_and(|own| own.is_coloured) && !data.has_tolerances() { &near[..1] } else { &near };
     for (level, problem) in levels.iter().zip(&problems).filter(|(level, _)| near.contains(&level.stride)) {
         progress("finding flows");
         let plain = level.plain();
@@ -106,7 +110,7 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
         }
     }
     let mut finalists = Vec::new();
-    if let Some(thinned) = Thinned::new(data, swing) {
+    if let Some(thinned) = thinned {
         finalists = on_thinned(&pool, &thinned, &groups, progress)?;
     } else {
         let ladder = ladder(data, stride, swing);
@@ -230,7 +234,7 @@ pub(super) fn lower_noise(data: &mut Data) {
     let found = Problem::new(data, &Grid::new(data, 1), &groups, None).local_noise();
     for (target, (sigma, ratio)) in groups.iter().flat_map(|group| &group.targets).zip(found.iter().flatten()) {
         let signal = data.variables().signal(*target).0;
-        if ratio * NOT_NOISE < 1.0 && data.tolerance(signal).is_none() {
+        if ratio * NOT_NOISE < 1.0 && data.tolerance(signal).is_none() && !data.noise[signal.0].is_quantised {
             data.noise[signal.0].absolute = data.noise[signal.0].absolute.min(*sigma);
         }
     }

@@ -3,11 +3,11 @@
 use crate::Result;
 use crate::learn::Size;
 use crate::learn::candidate::{Candidate, score};
+use crate::learn::guesses::relay::{self, Relay};
 use crate::learn::modes::{Flow, Problem};
 use crate::learn::numeric::least_by;
 use crate::learn::polish::{Effort, Horizons};
 use crate::learn::prepare::Data;
-use crate::learn::relay::{self, Relay};
 use crate::learn::switches::Segmentation;
 
 use super::Progress;
@@ -41,11 +41,19 @@ impl<'a> Pool<'a> {
     /// The candidates that `keep` accepts, the best first. Of those that are as good as each other, only one.
     pub fn ranked(&self, keep: impl Fn(&Candidate) -> bool) -> Vec<&Candidate> {
         /// Two fits of one model end with scores this near.
-        const SAME: f64 = 0.005;
+        const SAME: f64 = 0.002;
+        /// Models of one shape with scores this near are one model, whose fits have not quite ended.
+        const ALIKE: f64 = 0.2;
         let mut ranked: Vec<&Candidate> = self.candidates.iter().filter(|candidate| keep(candidate)).collect();
         ranked.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
-        ranked.dedup_by(|a, b| (a.score() - b.score()).abs() < SAME);
-        ranked
+        let is_twin = |a: &Candidate, b: &Candidate| {
+            (a.score() - b.score()).abs() < SAME
+                || (a.structure.has_shape_of(&b.structure) && (a.score() - b.score()).abs() < ALIKE)
+        };
+        (0..ranked.len())
+            .filter(|&i| !ranked[..i].iter().any(|other| is_twin(other, ranked[i])))
+            .map(|i| ranked[i])
+            .collect()
     }
 
     pub fn has_reached_noise(&self) -> bool {

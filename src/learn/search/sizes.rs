@@ -6,12 +6,13 @@ use super::FINALISTS;
 use super::pool::Pool;
 use super::refine::refined;
 use crate::Result;
+use crate::automaton::Timing;
 use crate::learn::candidate::Candidate;
+use crate::learn::guesses::{levels::levels, walls::walls};
 use crate::learn::modes::{Labelling, Problem, Sizes, most_modes};
 use crate::learn::numeric::least_by;
 use crate::learn::polish::Effort;
 use crate::learn::switches::Segmentation;
-use crate::learn::walls::walls;
 
 /// At least this many modes are tried.
 const FEWEST_TRIED: usize = 3;
@@ -20,6 +21,8 @@ const PATIENCE: usize = 2;
 /// The candidates of one size that are split further, and the relays that are tried on each.
 const PARENTS: usize = 2;
 const RELAYS: usize = 2;
+/// Edits seldom lower a score by more than this.
+const MENDABLE: f64 = 1.0;
 
 /// Adds candidates of 1, 2, 3 and more modes to the pool. `tight` has a labelling for each grid.
 pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
@@ -33,10 +36,12 @@ pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
             rayon::join(|| by_labels(shared, &mut ladders, tight, count), || by_relays(shared, tight, count));
         pool.extend(labelled?.into_iter().chain(split?));
         if count == 1 {
-            let bouncing = by_walls(pool, tight)?;
-            pool.extend(bouncing);
+            let guessed = by_guesses(pool, tight)?;
+            pool.extend(guessed);
         }
-        refine_best(pool, tight, |own| own.found.flows.len() == count, 1)?;
+        let bar =
+            pool.best().filter(|_| count >= *allowed.start()).map_or(f64::INFINITY, |best| best.score() + MENDABLE);
+        refine_best(pool, tight, |own| own.found.flows.len() == count && own.score() < bar, PARENTS)?;
         let best = pool.best().map_or(count, |best| best.found.flows.len());
         let closest = least_by(&pool.candidates, |own| own.error).map_or(0, |own| own.found.flows.len());
         if pool.has_reached_noise() || (best + PATIENCE <= count && count >= closest.max(*allowed.start())) {
@@ -62,17 +67,20 @@ fn refine_best(pool: &mut Pool, tight: &[Labelling], keep: impl Fn(&Candidate) -
     Ok(())
 }
 
-/// The candidates of one mode that bounces off a wall.
-fn by_walls(pool: &Pool, tight: &[Labelling]) -> Result<Vec<Candidate>> {
-    let on_grid = |(problem, whole): (&Problem, &Candidate)| {
-        let build = |(found, structure)| {
-            let candidate =
-                Candidate::with(problem, found, structure, whole.automaton.timing, &pool.horizons, Effort::BRIEF);
-            pool.confirmed(problem, candidate?)
-        };
-        walls(problem, &whole.found).into_iter().map(build).collect::<Vec<_>>()
+/// The candidates that bounce off a wall, or follow the levels of an input.
+fn by_guesses(pool: &Pool, tight: &[Labelling]) -> Result<Vec<Candidate>> {
+    let wholes: Vec<_> = wholes(pool, tight).into_iter().filter(|(_, whole)| whole.is_continuous()).collect();
+    let finest = wholes.iter().min_by_key(|(problem, _)| problem.grid.stride);
+    let walls =
+        wholes.iter().flat_map(|(problem, whole)| walls(problem, &whole.found).into_iter().map(|own| (*problem, own)));
+    let levels = finest
+        .into_iter()
+        .flat_map(|(problem, whole)| levels(problem, &whole.found).into_iter().map(|own| (*problem, own)));
+    let build = |(problem, (found, structure))| {
+        let candidate = Candidate::with(problem, found, structure, Timing::Continuous, &pool.horizons, Effort::BRIEF);
+        pool.confirmed(problem, candidate?)
     };
-    wholes(pool, tight).into_par_iter().flat_map_iter(on_grid).collect()
+    walls.chain(levels).collect::<Vec<_>>().into_par_iter().map(build).collect()
 }
 
 /// For each grid, the candidate with one mode and no switch.

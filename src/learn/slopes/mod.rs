@@ -61,6 +61,8 @@ pub(super) struct Passage<'a> {
     pub values: [&'a [f64]; 2],
     /// The rate of each input, by [`VarId`]. Other entries are overwritten.
     pub rates: Vec<f64>,
+    /// The time between the last two rows before it.
+    pub interval: f64,
     /// Whether it was taken at the instant of the edge before, and because of that.
     pub is_chained: bool,
     /// Whether the run chatters on this edge's border.
@@ -172,7 +174,7 @@ impl<'a> Slopes<'a> {
         edge.margins.evaluate(passage.values[0]);
         if !passage.is_chained {
             self.delay.fill(0.0);
-            if let Some((index, rate)) = self.crossed(&edge.margins, &before) {
+            if let Some((index, rate)) = self.crossed(&edge.margins, &before, &passage) {
                 self.out.resize(self.out.len().max(edge.margins.targets.len() * self.width), 0.0);
                 edge.margins.slopes(&self.slopes, self.width, self.starts, -1.0 / rate, &mut self.out);
                 self.delay.copy_from_slice(&self.out[index * self.width..][..self.width]);
@@ -203,10 +205,19 @@ impl<'a> Slopes<'a> {
         rates
     }
 
-    /// The inequality whose crossing set off an edge, and its rate. There is none if a held input stepped.
-    fn crossed(&self, margins: &Gradient, rates: &[f64]) -> Option<(usize, f64)> {
-        let each = (0..margins.targets.len()).map(|index| (index, margins.rate(index, rates)));
-        each.into_iter().find(|(index, rate)| margins.value(*index).abs() < CROSSED * self.period * rate.abs())
+    /// The inequality whose crossing set off an edge, and its rate. There is none if a held input took a large step.
+    fn crossed(&self, margins: &Gradient, rates: &[f64], passage: &Passage) -> Option<(usize, f64)> {
+        let within = |rates: &[f64], time: f64| {
+            let mut each = (0..margins.targets.len()).map(|index| (index, margins.rate(index, rates)));
+            each.find(|(index, rate)| margins.value(*index).abs() < time * rate.abs())
+        };
+        let (mut flowing, mut stepping) = (rates.to_vec(), vec![0.0; rates.len()]);
+        self.held.iter().for_each(|id| stepping[id.0] = std::mem::take(&mut flowing[id.0]));
+        within(&flowing, CROSSED * self.period).or_else(|| {
+            within(&stepping, passage.interval)
+                .map(|(index, _)| (index, margins.rate(index, rates)))
+                .filter(|own| own.1 != 0.0)
+        })
     }
 
     /// Adds `sign` times what the variables cover at `rates` while the switch is delayed.

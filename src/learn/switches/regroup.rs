@@ -63,13 +63,18 @@ impl Segmentation {
                 visits.push(next);
             }
         }
-        visits.iter_mut().for_each(|visit| visit.anchors = Default::default());
-        let probes: Vec<usize> = visits.iter().flat_map(|visit| problem.core(&visit.samples)).collect();
+        Self { visits, ..self.clone() }.with_one_flow(problem)
+    }
+
+    /// The same visits with one flow for all, fitted anew. `None` if they are too short for that.
+    pub fn with_one_flow(&self, problem: &Problem) -> Option<Self> {
+        let probes: Vec<usize> = self.visits.iter().flat_map(|visit| problem.core(&visit.samples)).collect();
         (probes.len() > problem.most_terms()).then_some(())?;
+        let visits = self.visits.iter().map(|visit| Visit { mode: 0, anchors: Default::default(), ..visit.clone() });
         let flows = vec![problem.refit(&probes, &[&self.flows[0]])];
-        let mut cut = Self { flows, visits, smoothed: None, scales: self.scales.clone() };
-        cut.refine(problem, &noise_levels(problem), false);
-        Some(cut)
+        let mut one = Self { flows, visits: visits.collect(), smoothed: None, scales: self.scales[..1].to_vec() };
+        one.refine(problem, &noise_levels(problem), true);
+        Some(one)
     }
 
     /// Cuts each visit of `mode` where `sides` changes over its samples, and gives the rows where it is true a new

@@ -2,12 +2,12 @@
 //!
 //! A spring follows such rows nearly as well as a bounce does, so the loop alone would not look further.
 
-use super::guards::Structure;
-use super::modes::Problem;
-use super::numeric::{extremes, median};
-use super::switches::Segmentation;
 use crate::automaton::{Comparison, Edge, Equation, Guard, Inequality, LocationId, ModeId};
 use crate::expr::{Expr, VarId};
+use crate::learn::guards::Structure;
+use crate::learn::modes::Problem;
+use crate::learn::numeric::{extremes, median};
+use crate::learn::switches::Segmentation;
 
 /// A turn is at the wall if it is within this share of the range from the furthest one.
 const NEAR: f64 = 0.1;
@@ -17,7 +17,7 @@ const REACH: usize = 3;
 const RESTITUTION: f64 = 0.8;
 
 /// For each side of each state with a derivative, the visits of one mode that bounces there, and its self-loop.
-pub(super) fn walls(problem: &Problem, whole: &Segmentation) -> Vec<(Segmentation, Structure)> {
+pub(in crate::learn) fn walls(problem: &Problem, whole: &Segmentation) -> Vec<(Segmentation, Structure)> {
     let variables = problem.data.variables();
     let states = variables.predicted().into_iter().filter_map(|id| Some((id, variables.derivative(id)?)));
     let sides = states.flat_map(|ids| [(ids, 1.0), (ids, -1.0)]);

@@ -6,14 +6,14 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::candidate::Candidate;
-use super::guards::{self, Structure};
-use super::linear::Linear;
-use super::modes::Problem;
-use super::numeric::{extremes, least_by, quantile, spread};
-use super::switches::Segmentation;
 use crate::automaton::{Comparison, Edge, Guard, Inequality, LocationId, ModeId, Variables};
 use crate::expr::Expr;
+use crate::learn::candidate::Candidate;
+use crate::learn::guards::{self, Structure};
+use crate::learn::linear::Linear;
+use crate::learn::modes::Problem;
+use crate::learn::numeric::{extremes, least_by, quantile, spread};
+use crate::learn::switches::Segmentation;
 
 /// Thresholds are tried at this many quantiles of a term, and at as many even steps across its range.
 const THRESHOLDS: usize = 12;
@@ -28,7 +28,7 @@ const MOST_TERMS: usize = 20;
 
 /// A split of one mode.
 #[derive(Debug, Clone)]
-pub(super) struct Relay {
+pub(in crate::learn) struct Relay {
     pub mode: usize,
     term: Expr,
     low: f64,
@@ -54,7 +54,7 @@ struct Trial {
 }
 
 /// The best relay on each guard term for each mode, the most promising first.
-pub(super) fn relays(problem: &Problem, found: &Segmentation) -> Vec<Relay> {
+pub(in crate::learn) fn relays(problem: &Problem, found: &Segmentation) -> Vec<Relay> {
     let is_clock = |term: &Expr| term.variables().iter().any(|id| *id <= Variables::DWELL);
     let terms: Vec<Expr> = guards::terms(problem).into_iter().filter(|term| !is_clock(term)).collect();
     let modes = (0..found.flows.len()).filter(|_| problem.most_terms() <= MOST_TERMS);
@@ -70,7 +70,7 @@ pub(super) fn relays(problem: &Problem, found: &Segmentation) -> Vec<Relay> {
 /// A relay for each limit that a state rests against for part of a mode: an end stop, a brim, a sensor's range.
 ///
 /// Few probes show such a mode, since a state at rest obeys nearly any flow, but a run that lacks it overshoots.
-pub(super) fn limits(problem: &Problem, found: &Segmentation) -> Vec<Relay> {
+pub(in crate::learn) fn limits(problem: &Problem, found: &Segmentation) -> Vec<Relay> {
     /// A smooth extreme keeps a state this still for a shorter time than this many samples in a row.
     const RESTING_SAMPLES: usize = 5;
     /// A state rests if it stays within this share of its range from the limit.
@@ -125,7 +125,7 @@ impl Trial {
             .collect();
         let judged: Vec<usize> = spread(usable.len(), MOST_PROBES).map(|i| usable[i]).collect();
         let at: Vec<usize> = judged.iter().map(|&i| samples[i].0).collect();
-        let whiten = |(group, probes): (&super::modes::Group, _)| {
+        let whiten = |(group, probes): (&crate::learn::modes::Group, _)| {
             let count = group.regressor.local_terms().len();
             let matrix =
                 Linear::new(problem.data.variables(), group.regressor.local_terms().to_vec()).matrix(probes, &at);
@@ -247,7 +247,7 @@ impl Relay {
         // Thresholds nearer than the term's usual step are one border, not a hysteresis.
         let steps = spread(problem.grid.samples() - 1, MOST_PROBES)
             .map(|i| (self.term.eval(&problem.grid.state(i + 1)) - self.term.eval(&problem.grid.state(i))).abs());
-        let single = self.high - self.low <= super::numeric::mean(steps);
+        let single = self.high - self.low <= crate::learn::numeric::mean(steps);
         let rises = Inequality::new(
             self.term.clone(),
             Comparison::AtLeast,
