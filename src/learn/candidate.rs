@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::Segment;
 use super::deviation::Stretch;
-use super::edits::jump_of;
+use super::edits::is_plain;
 use super::guards::{self, Structure, Taste};
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
@@ -22,13 +22,13 @@ const EXACT_RUN: f64 = 10.0;
 const EXACT_HORIZONS: usize = 2;
 
 /// A further mode must leave no more than this share of the error that is not noise.
-const WORTH_A_MODE: f64 = 0.75;
+const WORTH_A_MODE: f64 = 0.8;
 /// Each mode brings one guard term with it. Any further term or reset counts as this share of a mode.
 const PART_OF_A_MODE: f64 = 0.25;
 /// On an edge with one switch, each counts this many times more. That falls with the square of the switches.
 const UNCONFIRMED: f64 = 3.0;
 /// A clock in a guard counts as this many terms more. A fit may choose its phase, but a warm-up seldom shows it.
-const CLOCK: usize = 1;
+const CLOCK: usize = 2;
 /// Two fits of one model end with scores this near.
 const SAME_SCORE: f64 = 0.05;
 /// A mode keeps coming back if it has this many visits.
@@ -74,6 +74,8 @@ pub(super) struct Candidate {
     pub effort: Effort,
     /// Whether its edges have been through the local search.
     pub is_refined: bool,
+    /// Whether the relays on its modes have had their turn.
+    pub is_split: bool,
 }
 
 impl Candidate {
@@ -155,6 +157,7 @@ impl Candidate {
             stride,
             effort,
             is_refined: false,
+            is_split: false,
         };
         if problem.is_exact() {
             candidate.error = candidate.free_run(problem, &noise_levels(problem))?;
@@ -183,8 +186,17 @@ impl Candidate {
         Ok(if refitted.at_noise || refitted.score() < self.score() + SAME_SCORE { refitted } else { self.clone() })
     }
 
+    /// The candidate as it may be given out: fitted in full, and with the visits of its own runs.
+    pub fn finished(mut self, problem: &Problem, horizons: &Horizons) -> Result<Self> {
+        self.polish(problem, horizons, Effort::FULL)?;
+        let own = self.is_continuous().then(|| self.on_own_visits(problem, horizons)).transpose()?;
+        let Some(mut own) = own.flatten() else { return Ok(self) };
+        own.free_run(problem, &noise_levels(problem))?;
+        Ok(own)
+    }
+
     /// The same automaton with the visits of its own runs. `None` if those leave a location out.
-    pub fn on_own_visits(&self, problem: &Problem, horizons: &Horizons) -> Result<Option<Self>> {
+    fn on_own_visits(&self, problem: &Problem, horizons: &Horizons) -> Result<Option<Self>> {
         let pieces = polish::follow(problem, self, &noise_levels(problem), horizons);
         let runs = Runs::new(problem, &self.found, &self.structure);
         let Some((found, structure)) = Segmentation::of_runs(&runs, &self.automaton, &pieces) else { return Ok(None) };
@@ -200,7 +212,7 @@ impl Candidate {
         let moved = |(outset, last): &(Outset, usize)| {
             (Outset { row: rows[outset.trace][outset.row], ..outset.clone() }, rows[outset.trace][*last])
         };
-        let mut candidate = Self {
+        let candidate = Self {
             automaton: Automaton::new(assemble(problem, &found, &structure, timing))?,
             flow_error: found.error(problem),
             found,
@@ -209,8 +221,7 @@ impl Candidate {
             stride: problem.grid.stride,
             ..self.clone()
         };
-        candidate.polish(problem, horizons, Effort::FULL)?;
-        Ok(candidate)
+        candidate.finished(problem, horizons)
     }
 
     /// Fits the constants jointly. Returns the error of free runs, as a multiple of the noise.
@@ -229,7 +240,7 @@ impl Candidate {
             let term = |(_, term): (f64, Expr)| {
                 1 + CLOCK * usize::from(term.variables().iter().any(|id| *id <= Variables::DWELL))
             };
-            let reset = |equation: &Equation| jump_of(equation).map_or(equation.value.terms().len().max(1), |_| 1);
+            let reset = |equation: &Equation| if is_plain(equation) { 1 } else { equation.value.terms().len() + 1 };
             let parts = terms.map(term).chain(edge.reset.iter().map(reset)).sum::<usize>();
             // A guard or a reset can be made to suit one or two switches, whatever caused them.
             parts as f64 * (1.0 + UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2))

@@ -48,10 +48,7 @@ pub(super) fn edits(problem: &Problem, candidate: &Candidate) -> Vec<Edit> {
             changes.extend((0..clause.len()).map(|j| Change::WithoutInequality(i, j)));
         }
         changes.extend(edge.reset.iter().map(|equation| Change::WithoutReset(equation.target)));
-        let is_plain = |id: &&VarId| {
-            let given = edge.reset.iter().find(|equation| equation.target == **id);
-            given.is_some_and(|equation| equation.value.terms().len() == 1 || jump_of(equation).is_some())
-        };
+        let is_plain = |id: &&VarId| edge.reset.iter().any(|equation| equation.target == **id && is_plain(equation));
         let jumping = memory.iter().filter(|id| memory.len() <= MOST_RESET && !is_plain(id));
         changes.extend(jumping.map(|&id| Change::Jump(id, FIRST_JUMP * problem.grid.sizes[id.0])));
         let rank = edges[..index].iter().filter(|other| [other.from, other.to] == ends).count();
@@ -68,6 +65,17 @@ pub(super) fn edits(problem: &Problem, candidate: &Candidate) -> Vec<Edit> {
         edits.extend(new.map(|inequality| Edit { ends, rank: 0, change: Change::Guard(inequality) }));
     }
     edits
+}
+
+/// Whether a reset sets a constant, adds one, or scales its variable as a bounce does.
+pub(super) fn is_plain(equation: &Equation) -> bool {
+    /// A larger factor only amplifies whatever a variable near 0 happened to be.
+    const MOST_FACTOR: f64 = 2.0;
+    match &equation.value.terms()[..] {
+        [] | [(_, Expr::Const(_))] => true,
+        [(factor, term)] => *term == Expr::Var(equation.target) && factor.abs() <= MOST_FACTOR,
+        _ => jump_of(equation).is_some(),
+    }
 }
 
 /// The constant that a reset adds to its variable, if that is all that it does.

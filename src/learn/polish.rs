@@ -54,6 +54,10 @@ impl Effort {
     /// Exact rows pin the constants down with far fewer, and their terms are known.
     pub const EXACT: Self = Self { rows: 5000, steps: 10, selections: 0 };
 
+    pub fn rows(self) -> usize {
+        self.rows
+    }
+
     /// Whether a model may be given out after it.
     pub fn is_final(self) -> bool {
         self == Self::FULL || self == Self::EXACT
@@ -183,7 +187,7 @@ impl<'a> Polisher<'a> {
         // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
         let enough = horizons[1..].iter().find(|rows| **rows >= ENOUGH_VISITS * visit).or(horizons[1..].last());
         if let Some(&horizon) = enough.filter(|_| stages[0].uncut.at_noise) {
-            let stage = self.stage(horizon, stages.last(), false);
+            let stage = self.stage(horizon, stages.last(), self.effort.is_final());
             if stage.uncut.at_noise {
                 stages.push(stage);
                 return stages;

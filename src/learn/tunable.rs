@@ -13,6 +13,8 @@ use crate::{Automaton, Result};
 
 /// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
 const MOST_TRIED_RESETS: usize = 2;
+/// A reset gains terms only on an edge with this many switches. Any two lie on a line.
+const AFFINE_SWITCHES: usize = 4;
 /// A change by this share of a range is rounding.
 const ROUNDING: f64 = 1e-10;
 
@@ -60,11 +62,10 @@ impl<'a> Tunable<'a> {
                     && base.timing != Timing::Discrete;
                 let size = problem.grid.sizes[id.0];
                 (given.is_some() || hidden).then(|| {
-                    (
-                        id,
-                        parameters.sum(id, &formula, &[Expr::Const(1.0), Expr::Var(id)], size),
-                        given.is_none() || jump.is_some(),
-                    )
+                    let offered = [Expr::Const(1.0), Expr::Var(id)];
+                    let offered =
+                        &offered[..if edge.switches.is_some_and(|own| own < AFFINE_SWITCHES) { 0 } else { 2 }];
+                    (id, parameters.sum(id, &formula, offered, size), given.is_none() || jump.is_some())
                 })
             };
             resets.push(memory.iter().filter_map(|&id| reset(id)).collect());

@@ -25,8 +25,9 @@ use crate::{Error, Result};
 /// The precisions, as shares of a typical derivative, that data without noise is held to. A fine solver's output
 /// meets the first, and a coarse solver's or a file with six digits one of the others.
 pub(super) const PRECISIONS: [f64; 3] = [1e-6, 3e-5, 1e-3];
-/// The grids on which each number of modes is tried.
-const SIZED_GRIDS: usize = 5;
+/// The grids on which each number of modes is tried. Long traces get as few as keep their rows together below that.
+const SIZED_GRIDS: std::ops::RangeInclusive<usize> = 2..=5;
+const GRID_ROWS: usize = 40_000;
 /// The coarsest of them has this many samples in the time that a signal takes to swing, and the finest at least that many.
 const COARSE_SAMPLES: usize = 4;
 const FINE_SAMPLES: usize = 32;
@@ -96,6 +97,11 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     let near =
         if thinned.as_ref().is_some_and(|own| own.is_coloured) && !data.has_tolerances() { &near[..1] } else { &near };
     for (level, problem) in levels.iter().zip(&problems).filter(|(level, _)| near.contains(&level.stride)) {
+        // The thinned traces show coarser grids as well, and sooner. Only a near miss is worth a second try here.
+        let is_near = pool.candidates.iter().any(|own| own.flow_error < NEAR_NOISE);
+        if !tight.is_empty() && !is_near && thinned.as_ref().is_some_and(|own| level.stride >= own.factor) {
+            continue;
+        }
         progress("finding flows");
         let plain = level.plain();
         let problem = match plain.calibrated() {
@@ -125,21 +131,14 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     }
     progress("fitting the best model to all rows");
     let polished = |candidate: &&Candidate| {
-        let mut candidate = (*candidate).clone();
-        let problem = problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(&candidate, problem));
-        problem.map(|problem| candidate.polish(problem, &pool.horizons, Effort::FULL)).transpose()?;
-        Ok(candidate)
+        let problem = problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(candidate, problem));
+        problem.map(|problem| (*candidate).clone().finished(problem, &pool.horizons))
     };
-    let count = if pool.has_reached_noise() {
-        0
-    } else if finalists.is_empty() {
-        FINALISTS
-    } else {
-        1
-    };
+    let count = if pool.has_reached_noise() || !finalists.is_empty() { 1 } else { FINALISTS };
     let ranked = pool.ranked(|candidate| pool.allows(candidate));
-    finalists.extend(ranked.iter().take(count).map(polished).collect::<Result<Vec<_>>>()?);
+    finalists.extend(ranked.iter().take(count).filter_map(polished).collect::<Result<Vec<_>>>()?);
     log::info!("finalists:");
+    pool.candidates.iter_mut().for_each(|own| own.effort = Effort::BRIEF);
     pool.extend(finalists);
     choose(pool)
 }
@@ -189,8 +188,9 @@ fn ladder(data: &Data, natural: usize, swing: usize) -> Vec<usize> {
         .chain(std::iter::successors(doubled(&natural), doubled).take_while(|stride| *stride <= coarsest))
         .collect();
     all.sort_unstable();
-    let (count, taken) = (all.len(), all.len().min(SIZED_GRIDS));
-    (0..taken).map(|i| all[(i * (count - 1) + (taken - 1) / 2) / (taken - 1).max(1)]).collect()
+    let (count, taken) =
+        (all.len(), all.len().min((GRID_ROWS / data.rows()).clamp(*SIZED_GRIDS.start(), *SIZED_GRIDS.end())));
+    (0..taken).map(|i| all[(2 * i + 1) * count / (2 * taken)]).collect()
 }
 
 /// The flows within ε on each grid. Their candidates go to the pool.

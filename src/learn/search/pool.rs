@@ -1,5 +1,7 @@
 //! The candidates for one set of traces, and which of them is best.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use crate::Result;
 use crate::learn::Size;
 use crate::learn::candidate::{Candidate, score};
@@ -17,6 +19,8 @@ pub(super) struct Pool<'a> {
     pub horizons: Horizons,
     progress: Progress<'a>,
     pub candidates: Vec<Candidate>,
+    /// The rows of all candidates that were fitted.
+    spent: AtomicUsize,
 }
 
 /// A candidate that leaves only noise comes before all others.
@@ -26,7 +30,13 @@ pub(super) fn rank(candidate: &Candidate) -> f64 {
 
 impl<'a> Pool<'a> {
     pub fn new(data: &'a Data, swing: usize, progress: Progress<'a>) -> Self {
-        Self { data, horizons: Horizons::new(data.longest(), swing), progress, candidates: Vec::new() }
+        Self {
+            data,
+            horizons: Horizons::new(data.longest(), swing),
+            progress,
+            candidates: Vec::new(),
+            spent: AtomicUsize::new(0),
+        }
     }
 
     pub fn allows(&self, candidate: &Candidate) -> bool {
@@ -56,6 +66,17 @@ impl<'a> Pool<'a> {
             .collect()
     }
 
+    /// Counts work towards the search's end. It is only read between the parallel stages, so the order does not matter.
+    pub fn spend(&self, rows: usize) {
+        self.spent.fetch_add(rows, Ordering::Relaxed);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        /// The samples that all candidates together may fit. It bounds the time that hopeless data takes to tens of seconds.
+        const MOST_SAMPLES: usize = 1_000_000;
+        self.spent.load(Ordering::Relaxed) * self.data.variables().memory().len().max(1) > MOST_SAMPLES
+    }
+
     pub fn has_reached_noise(&self) -> bool {
         self.best().is_some_and(|best| best.at_noise)
     }
@@ -78,6 +99,7 @@ impl<'a> Pool<'a> {
     /// Guards and longer runs only add error, so flows that are too poor by themselves need none.
     fn has_hope(&self, problem: &Problem, found: &Segmentation) -> bool {
         let count = found.flows.len();
+        self.spend(self.data.rows());
         // One mode is no rival to a good model, but the parent of those with two.
         (1..=*self.data.spec.modes.end()).contains(&count)
             && (count == 1 || self.best().is_none_or(|best| score(found.error(problem), count as f64) < best.score()))

@@ -7,17 +7,21 @@ use crate::Result;
 use crate::learn::candidate::Candidate;
 use crate::learn::edits::{Edit, edits};
 use crate::learn::modes::Problem;
+use crate::learn::polish::Effort;
 
 /// Later rounds seldom gain anything.
 const MOST_ROUNDS: usize = 3;
 /// An edit must lower the score by this much, which is more than a further step of the fit would.
 const LEAST_GAIN: f64 = 0.02;
+/// So many edits take as long as a new candidate.
+const EDITS_A_CANDIDATE: usize = 3;
 
 /// The candidate after the edits that lower its score, with the visits of its own runs.
 pub(super) fn refined(pool: &Pool, problem: &Problem, candidate: &Candidate) -> Result<Candidate> {
     let mut best = candidate.refitted(problem, &pool.horizons)?;
     for _ in 0..MOST_ROUNDS {
         let attempt = |edit: &Edit, on: &Candidate| {
+            pool.spend(Effort::QUICK.rows().min(pool.data.rows()) / EDITS_A_CANDIDATE);
             edit.applied(on).map(|structure| on.edited(problem, structure, &pool.horizons)).transpose()
         };
         let gains = |trial: &Candidate, over: &Candidate| !over.at_noise && rank(trial) + LEAST_GAIN < rank(over);
@@ -41,6 +45,6 @@ pub(super) fn refined(pool: &Pool, problem: &Problem, candidate: &Candidate) -> 
         }
         best = best.refitted(problem, &pool.horizons)?;
     }
-    best.is_refined = true;
+    (best.is_refined, best.is_split) = (true, false);
     pool.confirmed(problem, best)
 }

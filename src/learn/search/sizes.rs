@@ -34,6 +34,7 @@ pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
         let shared = &*pool;
         let (labelled, split) =
             rayon::join(|| by_labels(shared, &mut ladders, tight, count), || by_relays(shared, tight, count));
+        pool.candidates.iter_mut().for_each(|own| own.is_split |= own.found.flows.len() < count);
         pool.extend(labelled?.into_iter().chain(split?));
         if count == 1 {
             let guessed = by_guesses(pool, tight)?;
@@ -44,17 +45,27 @@ pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
         refine_best(pool, tight, |own| own.found.flows.len() == count && own.score() < bar, PARENTS)?;
         let best = pool.best().map_or(count, |best| best.found.flows.len());
         let closest = least_by(&pool.candidates, |own| own.error).map_or(0, |own| own.found.flows.len());
-        if pool.has_reached_noise() || (best + PATIENCE <= count && count >= closest.max(*allowed.start())) {
+        let is_done = pool.is_spent() || (best + PATIENCE <= count && count >= closest);
+        if pool.has_reached_noise() || (is_done && count >= *allowed.start()) {
             break;
         }
     }
-    refine_best(pool, tight, |own| allowed.contains(&own.found.flows.len()), FINALISTS)
+    let is_allowed = |own: &Candidate| allowed.contains(&own.found.flows.len());
+    refine_best(pool, tight, is_allowed, FINALISTS)?;
+    // A relay may have become the best since its size had its turn.
+    let best = pool.best().filter(|best| !best.is_split && !best.at_noise && best.found.flows.len() < *allowed.end());
+    if let Some(best) = best.filter(|_| !pool.is_spent()) {
+        let (count, children) = (best.found.flows.len() + 1, split(pool, tight, &[best])?);
+        pool.extend(children);
+        refine_best(pool, tight, |own| own.found.flows.len() == count, 1)?;
+    }
+    Ok(())
 }
 
 /// Refines those of the `count` best candidates among some that have not been refined.
 fn refine_best(pool: &mut Pool, tight: &[Labelling], keep: impl Fn(&Candidate) -> bool, count: usize) -> Result<()> {
     let chosen = pool.ranked(keep).into_iter().take(count).filter(|own| !own.is_refined && own.is_continuous());
-    let chosen: Vec<&Candidate> = chosen.filter(|_| !pool.has_reached_noise()).collect();
+    let chosen: Vec<&Candidate> = chosen.filter(|_| !pool.has_reached_noise() && !pool.is_spent()).collect();
     let refine = |candidate: &&Candidate| {
         let problem = tight.iter().map(|tight| tight.problem).find(|problem| is_on(candidate, problem));
         problem.map(|problem| refined(pool, problem, candidate))
@@ -117,6 +128,10 @@ fn by_relays(pool: &Pool, tight: &[Labelling], count: usize) -> Result<Vec<Candi
     } else {
         pool.ranked(is_smaller).into_iter().take(PARENTS).collect()
     };
+    split(pool, tight, &parents)
+}
+
+fn split(pool: &Pool, tight: &[Labelling], parents: &[&Candidate]) -> Result<Vec<Candidate>> {
     let split = |parent: &&Candidate| {
         let problem = tight.iter().map(|tight| tight.problem).find(|problem| is_on(parent, problem));
         let relays =
