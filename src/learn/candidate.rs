@@ -6,10 +6,12 @@ use super::Segment;
 use super::deviation::Stretch;
 use super::edits::is_plain;
 use super::guards::{self, Structure, Taste};
+use super::guesses::levels::off_levels;
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
 use super::polish::{self, Effort, Horizons};
 use super::prepare::TOLERANCE_IN_SIGMAS;
+use super::rehearsal::rehearse;
 use super::runs::{Outset, Runs};
 use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
 use crate::automaton::{Accuracy, Bounds, Edge, Equation, Location, Mode, Parts, Start, Timing, Variables};
@@ -24,11 +26,13 @@ const EXACT_HORIZONS: usize = 2;
 /// A further mode must leave no more than this share of the error that is not noise.
 const WORTH_A_MODE: f64 = 0.8;
 /// Each mode brings one guard term with it. Any further term or reset counts as this share of a mode.
-const PART_OF_A_MODE: f64 = 0.25;
+const PART_OF_A_MODE: f64 = 0.4;
 /// On an edge with one switch, each counts this many times more. That falls with the square of the switches.
 const UNCONFIRMED: f64 = 3.0;
 /// A clock in a guard counts as this many terms more. A fit may choose its phase, but a warm-up seldom shows it.
 const CLOCK: usize = 2;
+/// The weight of runs from short warm-ups in the error. They vary more by chance than fitted runs do.
+const REHEARSAL: f64 = 1.0 / 3.0;
 /// Two fits of one model end with scores this near.
 const SAME_SCORE: f64 = 0.05;
 /// A mode keeps coming back if it has this many visits.
@@ -38,7 +42,7 @@ const MOST_ROWS: f64 = 0.9;
 /// A mode that runs never use counts as this many.
 const UNUSED: f64 = 5.0;
 /// Error below this share of the noise's variance is lost in the uncertainty of the noise.
-const NEGLIGIBLE: f64 = 0.03;
+const NEGLIGIBLE: f64 = 0.25;
 
 /// The score of an `error`, in multiples of the noise, at a size in modes.
 pub(super) fn score(error: f64, modes: f64) -> f64 {
@@ -52,6 +56,8 @@ pub(super) struct Candidate {
     pub structure: Structure,
     /// The error of runs of one length for all candidates, over what noise alone would leave. At least about 1.
     pub error: f64,
+    /// The same for runs from a short warm-up, once they have been tried.
+    pub rehearsed: Option<f64>,
     /// The same for each flow followed within its own segments, where guards play no part.
     pub flow_error: f64,
     /// Whether runs leave nothing but noise, and whether they do so between the switches that no guard explains.
@@ -146,6 +152,7 @@ impl Candidate {
             found,
             structure,
             error: f64::INFINITY,
+            rehearsed: None,
             flow_error,
             at_noise: false,
             flows_at_noise: false,
@@ -186,9 +193,17 @@ impl Candidate {
         Ok(if refitted.at_noise || refitted.score() < self.score() + SAME_SCORE { refitted } else { self.clone() })
     }
 
+    /// Lets runs from a short warm-up count towards its score.
+    pub fn rehearse(&mut self, problem: &Problem, horizons: &Horizons) {
+        let noise = noise_levels(problem);
+        self.rehearsed =
+            (!self.at_noise).then(|| rehearse(&self.automaton, problem.data, &noise, horizons.swing)).flatten();
+    }
+
     /// The candidate as it may be given out: fitted in full, and with the visits of its own runs.
     pub fn finished(mut self, problem: &Problem, horizons: &Horizons) -> Result<Self> {
         self.polish(problem, horizons, Effort::FULL)?;
+        self.rehearse(problem, horizons);
         let own = self.is_continuous().then(|| self.on_own_visits(problem, horizons)).transpose()?;
         let Some(mut own) = own.flatten() else { return Ok(self) };
         own.free_run(problem, &noise_levels(problem))?;
@@ -250,13 +265,15 @@ impl Candidate {
         // Flows that leave only noise, and that keep coming back, are real even if no guard says when. Their error
         // is then half that of the runs and half their own.
         let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len() && self.covers;
-        score(self.error, size).min(if is_real { score(self.error.sqrt(), size + 1.0) } else { f64::INFINITY })
+        let error =
+            self.rehearsed.map_or(self.error, |rehearsed| self.error * (rehearsed / self.error).powf(REHEARSAL));
+        score(error, size).min(if is_real { score(error.sqrt(), size + 1.0) } else { f64::INFINITY })
     }
 
     /// One line for the log.
     pub fn summary(&self) -> String {
         format!(
-            "stride {}: {} modes, {} edges, {} visits, {} unexplained; flows {:.3}, runs {:.3}, score {:.3}{}",
+            "stride {}: {} modes, {} edges, {} visits, {} unexplained; flows {:.3}, runs {:.3}{}, score {:.3}{}",
             self.stride,
             self.automaton.modes.len(),
             self.automaton.edges.len(),
@@ -264,6 +281,7 @@ impl Candidate {
             self.structure.unexplained.len(),
             self.flow_error,
             self.error,
+            self.rehearsed.map_or(String::new(), |error| format!(" ({error:.3} rehearsed)")),
             self.score(),
             if self.at_noise { ", only noise is left" } else { "" }
         )
@@ -368,7 +386,7 @@ fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timi
         horizon: crate::expr::rounded(median(durations).unwrap_or(0.0).max(data.period), 12),
         modes: found.flows.iter().enumerate().map(|(index, flow)| mode(problem, index, flow)).collect(),
         locations: structure.modes.iter().enumerate().map(location).collect(),
-        edges: structure.edges.clone(),
+        edges: if problem.is_exact() { structure.edges.clone() } else { off_levels(problem, &structure.edges) },
         start: Start {
             location: structure.locations[0],
             values: values.into_iter().map(|x| if x.is_finite() { x } else { 0.0 }).collect(),

@@ -16,6 +16,7 @@ mod parts;
 mod polish;
 mod prepare;
 mod regressor;
+mod rehearsal;
 
 mod runs;
 mod search;

@@ -25,7 +25,7 @@ const WHITE: f64 = 2.5;
 /// Runs that err by this share of a signal's range have lost the trace, and say nothing about parameters.
 const LOST: f64 = 0.12;
 /// A constant errs by about this share of a signal's range.
-const FAR_OFF: f64 = 0.3;
+pub(super) const FAR_OFF: f64 = 0.3;
 /// The shortest horizon spans this many samples of the grid, enough to pin down a start.
 const LEAST_SAMPLES: usize = 12;
 /// Runs across fewer visits than this leave only noise under many a wrong model.
@@ -70,6 +70,8 @@ pub(super) struct Horizons {
     all: Vec<usize>,
     /// Shorter pieces end before a signal has swung. Any model follows those, so they are left out of its error.
     least_judged: usize,
+    /// The rows in which a signal swings.
+    pub swing: usize,
 }
 
 impl Horizons {
@@ -77,7 +79,7 @@ impl Horizons {
         let shorter = |rows: &usize| Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES);
         let mut all: Vec<usize> = std::iter::successors(Some(longest.min(Effort::FULL.rows)), shorter).collect();
         all.reverse();
-        Self { least_judged: (swing / 2).min(all[all.len().saturating_sub(2)]), all }
+        Self { swing, least_judged: (swing / 2).min(all[all.len().saturating_sub(2)]), all }
     }
 
     /// Only the `count` longest.
@@ -125,7 +127,12 @@ struct Polisher<'a> {
 
 impl<'a> Polisher<'a> {
     fn fit<'s>(&'s self, shots: &'s Shots<'a>) -> Fit<'s, Shots<'a>> {
-        Fit { pieces: shots, noise: self.noise, sizes: &self.tunable.parameters.sizes }
+        Fit {
+            pieces: shots,
+            noise: self.noise,
+            sizes: &self.tunable.parameters.sizes,
+            erratic: &self.tunable.guard_parameters,
+        }
     }
 
     fn shots(&self, horizon: usize, cut: bool, most: usize) -> Shots<'a> {

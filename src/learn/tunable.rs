@@ -26,6 +26,8 @@ pub(super) struct Tunable<'a> {
     /// For each edge, the new value of each variable that it resets. For one that it may reset, the change.
     resets: Vec<Vec<(VarId, Template, bool)>>,
     surfaces: Vec<Surface>,
+    /// The parameters of the guards.
+    pub guard_parameters: Vec<usize>,
 }
 
 /// The inequalities of any edges that have one left side and one threshold. They move together.
@@ -70,7 +72,7 @@ impl<'a> Tunable<'a> {
             };
             resets.push(memory.iter().filter_map(|&id| reset(id)).collect());
         }
-        let mut surfaces: Vec<Surface> = Vec::new();
+        let (mut surfaces, first) = (Vec::<Surface>::new(), parameters.values.len());
         // With guards checked only at rows, a run does not depend smoothly on them.
         let inequalities =
             base.edges.iter().flat_map(|edge| edge.guard.inequalities()).filter(|_| base.timing == Timing::Continuous);
@@ -99,7 +101,15 @@ impl<'a> Tunable<'a> {
                 threshold: parameters.add(inequality.threshold, whole, None),
             });
         }
-        Self { problem, base, parameters, flows, resets, surfaces }
+        Self {
+            problem,
+            base,
+            guard_parameters: (first..parameters.values.len()).collect(),
+            parameters,
+            flows,
+            resets,
+            surfaces,
+        }
     }
 
     /// The modes and the edges at `values`, ready to give slopes by the `free` parameters.

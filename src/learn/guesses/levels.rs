@@ -4,7 +4,7 @@ use crate::automaton::{Comparison, Edge, Equation, Guard, Inequality, LocationId
 use crate::expr::{Expr, VarId};
 use crate::learn::guards::Structure;
 use crate::learn::modes::Problem;
-use crate::learn::numeric::median;
+use crate::learn::numeric::{median, spread};
 use crate::learn::switches::Segmentation;
 
 /// An input with more levels than this is a signal, not a command.
@@ -21,9 +21,34 @@ pub(in crate::learn) fn levels(problem: &Problem, whole: &Segmentation) -> Vec<(
     held.into_iter().filter_map(|input| by_level(problem, whole, input)).flatten().collect()
 }
 
-/// The values half way between an input's levels, in order. Empty if it has no few levels.
-fn borders(values: &[f64], size: f64) -> Vec<f64> {
-    let mut sorted: Vec<f64> = values.iter().copied().filter(|x| x.is_finite()).collect();
+/// The edges with each threshold that lies on a level of a held input moved to half way before it. Such a guard would
+/// hang on the last digit of that level.
+pub(in crate::learn) fn off_levels(problem: &Problem, edges: &[Edge]) -> Vec<Edge> {
+    /// A level's own noise is below this share of the range.
+    const ON_LEVEL: f64 = 0.005;
+    let mut edges = edges.to_vec();
+    for inequality in edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
+        let Expr::Var(id) = inequality.value else { continue };
+        if problem.data.variables()[id].role == (Role::Input { held: true }) {
+            let is_on = |pair: &&[f64]| {
+                (pair[usize::from(inequality.comparison.is_above())] - inequality.threshold).abs()
+                    < ON_LEVEL * problem.grid.sizes[id.0]
+            };
+            let levels = levels_of(problem, id);
+            inequality.threshold =
+                levels.windows(2).find(is_on).map_or(inequality.threshold, |pair| pair[0].midpoint(pair[1]));
+        }
+    }
+    edges
+}
+
+/// The levels of an input, in order. Empty if it has no few.
+fn levels_of(problem: &Problem, input: VarId) -> Vec<f64> {
+    /// Enough samples to find a level that holds the least share.
+    const PLACES: usize = 1000;
+    let (all, size) = (&problem.grid.values[input.0], problem.grid.sizes[input.0]);
+    let values: Vec<f64> = spread(all.len(), PLACES).map(|i| all[i]).filter(|x| x.is_finite()).collect();
+    let mut sorted = values.clone();
     sorted.sort_by(f64::total_cmp);
     let (mut levels, mut held) = (Vec::new(), 0);
     while levels.len() <= MOST_LEVELS {
@@ -39,12 +64,13 @@ fn borders(values: &[f64], size: f64) -> Vec<f64> {
     }
     levels.sort_by(f64::total_cmp);
     let are_few = levels.len() <= MOST_LEVELS && held as f64 >= ALL_LEVELS * values.len() as f64;
-    levels.windows(2).filter(|_| are_few).map(|pair| pair[0].midpoint(pair[1])).collect()
+    if are_few { levels } else { Vec::new() }
 }
 
 fn by_level(problem: &Problem, whole: &Segmentation, input: VarId) -> Option<[(Segmentation, Structure); 2]> {
     let values = &problem.grid.values[input.0];
-    let borders = Some(borders(values, problem.grid.sizes[input.0])).filter(|borders| !borders.is_empty())?;
+    let borders: Vec<f64> = levels_of(problem, input).windows(2).map(|pair| pair[0].midpoint(pair[1])).collect();
+    (!borders.is_empty()).then_some(())?;
     let mut found = whole.clone();
     for (level, border) in borders.iter().enumerate() {
         found = found.divided(problem, level, |samples| samples.clone().map(|i| values[i] >= *border).collect())?.0;

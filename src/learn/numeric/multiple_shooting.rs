@@ -6,7 +6,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::least_squares::Factor;
-use super::{dot, quantile, spread};
+use super::{dot, least_by, quantile, spread};
 
 /// The Cauchy loss bends at this many standard deviations, which keeps 97% efficiency on normal noise.
 const BEND: f64 = 3.0;
@@ -60,6 +60,8 @@ pub(in crate::learn) struct Fit<'a, P> {
     pub noise: &'a [f64],
     /// How far each parameter must move to change a run thoroughly.
     pub sizes: &'a [f64],
+    /// The parameters whose slopes may hold over a far shorter step than those of the rest.
+    pub erratic: &'a [usize],
 }
 
 impl Estimate {
@@ -162,16 +164,26 @@ impl<P: Pieces> Fit<'_, P> {
         let (mut damping, enough) = (FIRST_DAMPING, estimate.redundancy().sqrt());
         for _ in 0..steps {
             let (factors, before) = (self.linearise(estimate, free), estimate.cost());
-            let better = loop {
-                let trial = self.step(estimate, free, &factors, damping);
-                if trial.cost() < before {
-                    break trial;
+            let attempt = |damping: f64, frozen: &[usize]| {
+                let trial = self.step(estimate, free, &factors, damping, frozen);
+                Some((trial.cost(), trial)).filter(|(cost, _)| *cost < before)
+            };
+            // One erratic parameter would otherwise keep all others to its own short steps.
+            let (mut better, mut calm, mut may_freeze) = (None, None, free.iter().any(|i| self.erratic.contains(i)));
+            while damping <= MOST_DAMPING {
+                better = attempt(damping, &[]);
+                if better.is_some() {
+                    break;
+                }
+                if may_freeze && calm.is_none() {
+                    (calm, may_freeze) = (attempt(damping, self.erratic), damping < FIRST_DAMPING.sqrt());
                 }
                 damping = (damping * DAMPING_FACTOR).max(FIRST_DAMPING.sqrt());
-                if damping > MOST_DAMPING {
-                    return;
-                }
-            };
+            }
+            if calm.is_some() {
+                damping = FIRST_DAMPING;
+            }
+            let Some((_, better)) = least_by(better.into_iter().chain(calm), |(cost, _)| *cost) else { return };
             let converged = before - better.cost() < (CONVERGED * before).max(enough);
             *estimate = better;
             self.rescale(estimate);
@@ -182,10 +194,11 @@ impl<P: Pieces> Fit<'_, P> {
         }
     }
 
-    fn step(&self, from: &Estimate, free: &[usize], factors: &[Factor], damping: f64) -> Estimate {
+    fn step(&self, from: &Estimate, free: &[usize], factors: &[Factor], damping: f64, frozen: &[usize]) -> Estimate {
         let damped: Vec<Factor> = factors.iter().map(|factor| damp(factor, free.len(), damping)).collect();
         let shared = damp(&reduce(&damped, free.len()), 0, damping);
-        let change = shared.solve_all(free.len(), free.len()).coefficients;
+        let moving: Vec<usize> = (0..free.len()).filter(|&column| !frozen.contains(&free[column])).collect();
+        let change = shared.solve(free.len(), &moving, free.len()).coefficients;
         self.moved(from, free, &damped, &change)
     }
 

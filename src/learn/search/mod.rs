@@ -130,13 +130,10 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
         sizes::grow(&mut pool, &tight)?;
     }
     progress("fitting the best model to all rows");
-    let polished = |candidate: &&Candidate| {
-        let problem = problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(candidate, problem));
-        problem.map(|problem| (*candidate).clone().finished(problem, &pool.horizons))
-    };
-    let count = if pool.has_reached_noise() || !finalists.is_empty() { 1 } else { FINALISTS };
-    let ranked = pool.ranked(|candidate| pool.allows(candidate));
-    finalists.extend(ranked.iter().take(count).filter_map(polished).collect::<Result<Vec<_>>>()?);
+    let problem_of =
+        |own: &Candidate| problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(own, problem));
+    let own = pool.finalists(if finalists.is_empty() { FINALISTS } else { 1 }, problem_of).into_par_iter();
+    finalists.extend(own.map(|(problem, own)| own.finished(problem, &pool.horizons)).collect::<Result<Vec<_>>>()?);
     log::info!("finalists:");
     pool.candidates.iter_mut().for_each(|own| own.effort = Effort::BRIEF);
     pool.extend(finalists);
@@ -216,13 +213,12 @@ fn on_thinned(pool: &Pool, thinned: &Thinned, groups: &[Group], progress: Progre
     if !own.has_reached_noise() {
         sizes::grow(&mut own, &tight)?;
     }
-    let unthinned = |candidate: &&Candidate| {
+    let unthinned = |(_, candidate): (_, Candidate)| {
         let grid = Grid::new(pool.data, candidate.stride * thinned.factor);
         candidate.unthinned(&Problem::new(pool.data, &grid, groups, None), &thinned.rows, &pool.horizons)
     };
-    let mut ranked = own.ranked(|candidate| own.allows(candidate));
-    ranked.truncate(if own.has_reached_noise() { 1 } else { FINALISTS });
-    ranked.par_iter().map(unthinned).collect()
+    let finalists = own.finalists(FINALISTS, |own| problems.iter().find(|problem| sizes::is_on(own, problem)));
+    finalists.into_par_iter().map(unthinned).collect()
 }
 
 /// A signal is rough without being noisy if an input that changes at every row drives it, or if it switches often.

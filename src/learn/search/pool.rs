@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rayon::prelude::*;
+
 use crate::Result;
 use crate::learn::Size;
 use crate::learn::candidate::{Candidate, score};
@@ -64,6 +66,25 @@ impl<'a> Pool<'a> {
             .filter(|&i| !ranked[..i].iter().any(|other| is_twin(other, ranked[i])))
             .map(|i| ranked[i])
             .collect()
+    }
+
+    /// The candidates that deserve the full fit, `count` at most. `problem_of` gives the problem that each came from.
+    pub fn finalists<'p>(
+        &self,
+        count: usize,
+        problem_of: impl Fn(&Candidate) -> Option<&'p Problem<'p>>,
+    ) -> Vec<(&'p Problem<'p>, Candidate)> {
+        /// So many of the best are run from short warm-ups, for each finalist.
+        const REHEARSED: usize = 3;
+        let count = if self.has_reached_noise() { 1 } else { count };
+        let ranked =
+            self.ranked(|own| self.allows(own)).into_iter().take(if count == 1 { 1 } else { REHEARSED * count });
+        let mut all: Vec<_> = ranked.filter_map(|own| Some((problem_of(own)?, own.clone()))).collect();
+        all.par_iter_mut().filter(|_| count > 1).for_each(|(problem, own)| own.rehearse(problem, &self.horizons));
+        all.iter().for_each(|(_, own)| log::debug!("{}", own.summary()));
+        all.sort_by(|a, b| rank(&a.1).total_cmp(&rank(&b.1)));
+        all.truncate(count);
+        all
     }
 
     /// Counts work towards the search's end. It is only read between the parallel stages, so the order does not matter.

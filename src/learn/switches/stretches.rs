@@ -54,7 +54,7 @@ impl<'a> Stretches<'a> {
 
     /// Fits the start of each stretch, with the flow as it is.
     pub fn fit_starts(&self, noise: &[f64], starts: Vec<Vec<f64>>) -> Estimate {
-        let fit = Fit { pieces: self, noise, sizes: &self.parameters.sizes };
+        let fit = Fit { pieces: self, noise, sizes: &self.parameters.sizes, erratic: &[] };
         let mut estimate = fit.begin(self.parameters.values.clone(), starts);
         fit.descend(&mut estimate, &[], STEPS);
         estimate
@@ -194,7 +194,8 @@ pub(super) fn refine(
     let some = spread(stretches.len(), (stretches.len() * MOST_ROWS).div_ceil(rows));
     let (chosen, their_starts) = some.map(|i| (stretches[i].clone(), starts[i].clone())).unzip();
     let mut pieces = Stretches::new(problem, &found.flows[mode], chosen);
-    let (fit, parameters) = (Fit { pieces: &pieces, noise, sizes: &pieces.parameters.sizes }, &pieces.parameters);
+    let (fit, parameters) =
+        (Fit { pieces: &pieces, noise, sizes: &pieces.parameters.sizes, erratic: &[] }, &pieces.parameters);
     let mut estimate = fit.begin(parameters.values.clone(), their_starts);
     fit.descend(&mut estimate, &parameters.active(&parameters.values), STEPS);
     if select {
