@@ -36,7 +36,9 @@ impl Program {
 
     /// Fresh registers for `lanes` evaluations at once.
     pub fn registers(&self, lanes: usize) -> Vec<f64> {
-        self.initial.iter().flat_map(|&value| std::iter::repeat_n(value, lanes)).collect()
+        let mut registers = Vec::with_capacity(self.initial.len() * lanes);
+        self.initial.iter().for_each(|&value| registers.resize(registers.len() + lanes, value));
+        registers
     }
 
     /// The register that holds each expression's value after a run.

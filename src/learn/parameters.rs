@@ -68,7 +68,7 @@ impl<'a> Parameters<'a> {
 
     /// The range of an expression. Never 0.
     pub fn range(&self, expr: &Expr) -> f64 {
-        super::prepare::size(self.states.iter().map(|state| expr.eval(state)))
+        crate::statistics::size(self.states.iter().map(|state| expr.eval(state)))
     }
 
     /// Adds a coefficient for each of `formula`'s terms and of `offered`, for a sum of natural `size`.

@@ -13,11 +13,12 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use self::run::Course;
-use super::prepare::{Data, size};
+use super::prepare::Data;
 use super::runs::{Outset, Runs};
 use crate::automaton::{LocationId, Parts, Role, Timing};
 use crate::expr::{Expr, VarId};
 use crate::sets::magnitude;
+use crate::statistics::size;
 use crate::{Automaton, Result};
 
 /// Each measured figure is raised by this factor. Guards are looked at only at rows and switches, and another solver

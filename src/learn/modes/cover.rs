@@ -99,7 +99,11 @@ fn seed(labelling: &Labelling, tried: &mut [bool], failures: usize) -> Option<Op
 fn grow(labelling: &Labelling, first: Range<usize>, end: usize) -> Option<(Flow, Range<usize>)> {
     /// Without l_step, the window's length is found to this share. Detection finds the rest.
     const RESOLUTION: usize = 4;
+    /// Exact probes pin a linear flow down with this many for each term. Refining takes the rest.
+    const PROBES_A_TERM: usize = 40;
     let problem = labelling.problem;
+    let is_easy = problem.is_exact() && problem.groups.iter().all(|group| group.regressor.is_linear());
+    let most = if is_easy { PROBES_A_TERM * problem.most_terms() } else { usize::MAX };
     let attempt = |length: usize, shorter: Option<&Flow>| {
         let window = first.start..first.start + length;
         if let Some(flow) = shorter.filter(|flow| explains(problem, flow, window.clone())) {
@@ -107,7 +111,7 @@ fn grow(labelling: &Labelling, first: Range<usize>, end: usize) -> Option<(Flow,
         }
         let known: Vec<&Flow> = shorter.into_iter().chain(labelling.flows()).collect();
         let inset = problem.inset().min(length / 4);
-        let fitted: Vec<usize> = (window.start + inset..window.end - inset).collect();
+        let fitted: Vec<usize> = spread(length - 2 * inset, most).map(|i| window.start + inset + i).collect();
         Some(problem.identify(&fitted, &known)).filter(|flow| explains(problem, flow, window))
     };
     let (mut good, mut flow) = (first.len(), attempt(first.len(), None)?);
@@ -130,10 +134,15 @@ fn grow(labelling: &Labelling, first: Range<usize>, end: usize) -> Option<(Flow,
 fn explains(problem: &Problem, flow: &Flow, window: Range<usize>) -> bool {
     /// ε is only an estimate, so the mean cost may exceed its expected value by this factor.
     const DOUBT: f64 = 1.5;
+    /// A window that has grown too far fails at its end, so this many probes there are checked first.
+    const END: usize = 16;
+    let is_within = |costs: &[f32]| costs.iter().all(|&cost| f64::from(cost) <= problem.limit());
+    if window.len() > END * END && !is_within(&problem.costs(flow, window.end - END..window.end)) {
+        return false;
+    }
     let costs = problem.costs(flow, window);
     let expected = problem.targets() * DOUBT + problem.limit() / (costs.len() as f64).sqrt();
-    costs.iter().all(|&cost| f64::from(cost) <= problem.limit())
-        && mean(costs.iter().map(|&cost| f64::from(cost))) <= expected
+    is_within(&costs) && mean(costs.iter().map(|&cost| f64::from(cost))) <= expected
 }
 
 /// The labelling without the modes that are only transitions, or that a newer flow has left only those.

@@ -24,8 +24,8 @@ const UNEXPLAINED: u8 = u8::MAX;
 struct Mode {
     flow: Flow,
     costs: Arc<Vec<f32>>,
-    /// The probes that the flow was fitted on.
-    fitted: Arc<Vec<usize>>,
+    /// The runs that the flow was fitted on.
+    fitted: Arc<Vec<Range<usize>>>,
 }
 
 #[derive(Clone)]
@@ -101,21 +101,30 @@ impl<'a> Labelling<'a> {
         mode.map_or(limit, |mode| (f64::from(self.modes[mode].costs[probe]) / self.looseness).min(limit))
     }
 
+    fn runs_of(&self, mode: Option<usize>) -> impl Iterator<Item = &Range<usize>> + Clone {
+        self.runs.iter().filter(move |run| run.mode == mode).map(|run| &run.probes)
+    }
+
     /// The live probes with this label.
     pub fn members(&self, mode: Option<usize>) -> Vec<usize> {
-        self.runs
-            .iter()
-            .filter(|run| run.mode == mode)
-            .flat_map(|run| run.probes.clone())
-            .filter(|&probe| self.problem.live[probe])
-            .collect()
+        self.live(self.runs_of(mode).cloned())
     }
 
     /// The live probes of a mode, without the ends of its runs.
     pub fn core(&self, mode: usize) -> Vec<usize> {
-        let probes =
-            self.runs.iter().filter(|run| run.mode == Some(mode)).flat_map(|run| self.problem.core(&run.probes));
-        probes.filter(|&probe| self.problem.live[probe]).collect()
+        self.live(self.runs_of(Some(mode)).map(|run| self.problem.core(run)))
+    }
+
+    fn live(&self, runs: impl Iterator<Item = Range<usize>> + Clone) -> Vec<usize> {
+        let mut probes = Vec::with_capacity(runs.clone().map(|run| run.len()).sum());
+        for run in runs {
+            if self.problem.live[run.clone()].contains(&false) {
+                probes.extend(run.filter(|&probe| self.problem.live[probe]));
+            } else {
+                probes.extend(run);
+            }
+        }
+        probes
     }
 
     pub fn runs(&self) -> &[Run] {
@@ -190,7 +199,7 @@ impl<'a> Labelling<'a> {
         edited
     }
 
-    fn mode(&self, flow: Flow, fitted: Vec<usize>) -> Mode {
+    fn mode(&self, flow: Flow, fitted: Vec<Range<usize>>) -> Mode {
         let costs = Arc::new(self.problem.costs(&flow, 0..self.problem.grid.samples()));
         Mode { flow, costs, fitted: Arc::new(fitted) }
     }
@@ -203,10 +212,13 @@ impl<'a> Labelling<'a> {
 
     pub fn settle(&mut self, rounds: usize) {
         for _ in 0..rounds {
-            let refit = |(i, mode): (usize, &Mode)| match self.core(i) {
-                members if members.is_empty() => None,
-                members if members == *mode.fitted => Some(mode.clone()),
-                members => Some(self.mode(self.problem.refit(&members, &[&mode.flow]), members)),
+            let refit = |(i, mode): (usize, &Mode)| {
+                let runs: Vec<Range<usize>> = self.runs_of(Some(i)).cloned().collect();
+                if !runs.is_empty() && runs == *mode.fitted {
+                    return Some(mode.clone());
+                }
+                let members = Some(self.core(i)).filter(|members| !members.is_empty())?;
+                Some(self.mode(self.problem.refit(&members, &[&mode.flow]), runs))
             };
             let modes: Vec<Mode> = self.modes.par_iter().enumerate().filter_map(refit).collect();
             let unchanged = modes.len() == self.count()

@@ -70,6 +70,9 @@ pub(in crate::learn) struct Problem<'a> {
     events: Vec<usize>,
     /// The share of a typical derivative that flows are held to, if the data is taken to be free of noise.
     pub precision: Option<f64>,
+    targets: f64,
+    limit: f64,
+    inset: usize,
 }
 
 impl<'a> Problem<'a> {
@@ -90,17 +93,20 @@ impl<'a> Problem<'a> {
         let later = grid.traces.iter().flat_map(|trace| trace.clone().skip(1)).filter(|_| !data.is_discrete());
         let events: Vec<usize> = later.filter(|&i| grid.time()[i] == grid.time()[i - 1]).collect();
         events.iter().for_each(|&probe| live[probe] = true);
-        Self { data, grid, groups, probes, live, read, events, precision }
+        let targets = groups.iter().map(|group| group.targets.len()).sum::<usize>() as f64;
+        let limit = (targets.sqrt() + TOLERANCE_IN_SIGMAS - 1.0).powi(2);
+        let inset = if data.is_discrete() { 0 } else { data.depth() };
+        Self { data, grid, groups, probes, live, read, events, precision, targets, limit, inset }
     }
 
     /// The number of targets, which is a probe's mean cost under its own flow.
     pub fn targets(&self) -> f64 {
-        self.groups.iter().map(|group| group.targets.len()).sum::<usize>() as f64
+        self.targets
     }
 
     /// The cost of a probe that is just within ε.
     pub fn limit(&self) -> f64 {
-        (self.targets().sqrt() + TOLERANCE_IN_SIGMAS - 1.0).powi(2)
+        self.limit
     }
 
     /// Whether the probes are as accurate as a solver, and are held to that.
@@ -110,7 +116,7 @@ impl<'a> Problem<'a> {
 
     /// How many probes at each end of a run may hold part of a switch unnoticed.
     pub fn inset(&self) -> usize {
-        if self.data.is_discrete() { 0 } else { self.data.depth() }
+        self.inset
     }
 
     /// A run without its ends. A probe there may hold a little of a switch, and lie so far from the rest that a

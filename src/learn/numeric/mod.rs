@@ -5,30 +5,13 @@ pub(super) mod least_squares;
 pub(super) mod multiple_shooting;
 pub(super) mod separate;
 
-/// The ratio of a normal distribution's standard deviation to its median absolute value.
-pub(super) const SIGMA_PER_MEDIAN: f64 = 1.4826;
-
-/// The value below which `share` of the finite `values` lie.
-pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
-    let index = ((values.len() as f64 * share) as usize).min(values.len().checked_sub(1)?);
-    Some(*values.select_nth_unstable_by(index, f64::total_cmp).1)
-}
-
-pub(super) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    quantile(values, 0.5)
-}
+pub(super) use crate::statistics::{SIGMA_PER_MEDIAN, extremes, median, quantile};
 
 /// The mean of the finite `values`, or 0 if there is none.
 pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let finite = values.into_iter().filter(|value| value.is_finite());
     let (sum, count) = finite.fold((0.0, 0usize), |(sum, count), value| (sum + value, count + 1));
     sum / count.max(1) as f64
-}
-
-/// The least and the greatest value. NaN is passed over.
-pub(super) fn extremes(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
-    values.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), x| (low.min(x), high.max(x)))
 }
 
 /// All of `0..count` if that is at most `most` indices, or else `most` of them, in order and spread evenly.

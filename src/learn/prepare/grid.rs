@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::Data;
 use super::interpolate::{Differences, MOST_DEGREE};
-use super::{Data, size};
 use crate::Trace;
 use crate::automaton::{Role, Variables};
 use crate::expr::VarId;
+use crate::statistics::size;
 use crate::trace::fill_gaps;
 
 /// The two Gauss nodes of an interval, as shares of it. They integrate cubics exactly.
@@ -143,23 +144,33 @@ impl Part {
             self.nodes[id.0] = vec![f64::NAN; NODES.len() * time.len()];
             self.errors[id.0] = vec![0.0; time.len()];
         }
-        let mut buffer = [0.0; MOST_DEGREE];
-        let out = &mut buffer[..chain.len()];
+        // With the usual lengths known, the compiler keeps the derivatives in registers.
+        match chain.len() {
+            1 => self.fill::<1>(&chain[..1], &time, &differences),
+            2 => self.fill::<2>(&chain[..2], &time, &differences),
+            _ => self.fill::<MOST_DEGREE>(&chain, &time, &differences),
+        }
+    }
+
+    /// Fills in a signal and its derivatives, which are `N` at most.
+    #[inline(always)]
+    fn fill<const N: usize>(&mut self, chain: &[VarId], time: &[f64], differences: &Differences) {
         for i in 1..time.len() {
             let (local, length) = (differences.local(i - 1, chain.len()), time[i] - time[i - 1]);
-            for (node, share) in NODES.iter().enumerate() {
-                local.at(time[i - 1] + share * length, out);
-                chain.iter().zip(&*out).for_each(|(id, x)| self.nodes[id.0][NODES.len() * i + node] = *x);
-            }
-            let mut error = local.error;
-            for id in &chain {
+            let [early, late] = NODES.map(|share| time[i - 1] + share * length);
+            let (values, mut error) = (local.at::<N, 3>([early, late, time[i]], chain.len()), local.error);
+            for (order, (id, [early, late, end])) in chain.iter().zip(values).enumerate() {
+                self.nodes[id.0][NODES.len() * i..][..NODES.len()].copy_from_slice(&[early, late]);
                 self.errors[id.0][i] = error;
+                if order > 0 {
+                    self.values[id.0][i] = end;
+                }
                 // A derivative of the last term is larger by about this factor.
                 error *= local.degree as f64 / length;
             }
-            for sample in (i - usize::from(i == 1)..=i).filter(|_| chain.len() > 1) {
-                local.at(time[sample], out);
-                chain.iter().zip(&*out).skip(1).for_each(|(id, x)| self.values[id.0][sample] = *x);
+            if i == 1 {
+                let first = local.at::<N, 1>([time[0]], chain.len());
+                chain.iter().zip(first).skip(1).for_each(|(id, [value])| self.values[id.0][0] = value);
             }
         }
     }

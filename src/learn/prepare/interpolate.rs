@@ -37,6 +37,7 @@ impl<'a> Differences<'a> {
     }
 
     /// The polynomial from sample `i` to the next, of at least the degree `least` if there are samples for it.
+    #[inline(always)]
     pub fn local(&self, i: usize, least: usize) -> Local {
         let (mut nodes, mut coefficients) = ([0.0; MOST_DEGREE + 1], [0.0; MOST_DEGREE + 1]);
         (nodes[0], nodes[1]) = (self.time[i], self.time[i + 1]);
@@ -74,17 +75,20 @@ impl<'a> Differences<'a> {
 }
 
 impl Local {
-    /// Writes the value at `time`, and then its derivatives, to `out`.
-    #[inline]
-    pub fn at(&self, time: f64, out: &mut [f64]) {
-        out.fill(0.0);
+    /// The value and then the derivatives, `count` in all and `N` at most, at each of some `times`.
+    #[inline(always)]
+    pub fn at<const N: usize, const TIMES: usize>(&self, times: [f64; TIMES], count: usize) -> [[f64; TIMES]; N] {
+        let mut out = [[0.0; TIMES]; N];
         for d in (0..=self.degree).rev() {
-            let offset = time - self.nodes[d];
-            for k in (1..out.len()).rev() {
-                out[k] = out[k] * offset + k as f64 * out[k - 1];
+            for (lane, time) in times.into_iter().enumerate() {
+                let offset = time - self.nodes[d];
+                for k in (1..count.min(N)).rev() {
+                    out[k][lane] = out[k][lane] * offset + k as f64 * out[k - 1][lane];
+                }
+                out[0][lane] = out[0][lane] * offset + self.coefficients[d];
             }
-            out[0] = out[0] * offset + self.coefficients[d];
         }
+        out
     }
 }
 
@@ -96,8 +100,7 @@ mod tests {
     fn the_interval_beside_a_kink_keeps_its_accuracy() {
         let time: Vec<f64> = (0..30).map(|i| 0.01 * f64::from(i) + 0.003 * f64::from(i % 3)).collect();
         let samples: Vec<f64> = time.iter().map(|t| t.sin() + (t - 0.155).max(0.0)).collect();
-        let mut out = [0.0; 2];
-        Differences::new(&time, &samples, 6).local(14, 2).at(0.148, &mut out);
+        let out = Differences::new(&time, &samples, 6).local(14, 2).at::<2, 1>([0.148], 2).map(|[value]| value);
         assert!((out[0] - 0.148f64.sin()).abs() < 1e-13 && (out[1] - 0.148f64.cos()).abs() < 1e-10);
     }
 }

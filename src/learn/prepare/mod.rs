@@ -14,9 +14,10 @@ pub(super) use thin::{STEP, Thinned, swing};
 
 use rayon::prelude::*;
 
-use super::numeric::{extremes, median, spread};
+use super::numeric::{median, spread};
 use crate::automaton::{Role, Timing, Variables};
 use crate::expr::VarId;
+use crate::statistics::size;
 use crate::{Spec, Trace};
 
 /// ε in standard deviations of the noise. Normal noise passes it once in 150,000 samples.
@@ -140,10 +141,4 @@ impl Data {
         let odd = intervals.filter(|interval| (interval / self.period - 1.0).abs() > JITTER).count();
         odd as f64 <= DROPPED * self.rows() as f64
     }
-}
-
-/// The range of `values`, or their magnitude if they are constant. Never 0.
-pub(super) fn size(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (low, high) = extremes(values);
-    [high - low, high.abs()].into_iter().find(|size| size.is_normal() && *size > 0.0).unwrap_or(1.0)
 }

@@ -68,21 +68,29 @@ impl Noise {
     }
 }
 
-/// The weights of the divided difference on these times.
-pub(super) fn difference_weights(time: &[f64]) -> impl Iterator<Item = f64> {
-    let unit = (time[time.len() - 1] - time[0]) / (time.len() - 1) as f64;
-    let weight =
-        move |i: usize| (0..time.len()).filter(|&j| j != i).map(|j| (time[i] - time[j]) / unit).product::<f64>();
-    (0..time.len()).map(move |i| 1.0 / weight(i))
+/// The weights of the divided difference on these times, with their mean spacing as the unit. They are put in `out`.
+#[inline]
+pub(super) fn difference_weights<'o>(time: &[f64], out: &'o mut [f64]) -> &'o [f64] {
+    let (scale, out) = ((time.len() - 1) as f64 / (time[time.len() - 1] - time[0]), &mut out[..time.len()]);
+    out.fill(1.0);
+    for i in 1..time.len() {
+        for j in 0..i {
+            let apart = (time[i] - time[j]) * scale;
+            (out[i], out[j]) = (out[i] * apart, -out[j] * apart);
+        }
+    }
+    out.iter_mut().for_each(|weight| *weight = 1.0 / *weight);
+    out
 }
 
 /// The size of the highest divided difference, scaled so that white noise keeps its variance.
 ///
 /// A signal that rests, or is clipped, shows nothing of its noise.
 fn difference(time: &[f64], samples: &[f64]) -> Option<f64> {
-    let weights: Vec<f64> = difference_weights(time).collect();
+    let mut weights = [0.0; ORDERS[1] + 1];
+    let weights = difference_weights(time, &mut weights);
     let sum: f64 = weights.iter().zip(samples).map(|(weight, x)| weight * (x - samples[0])).sum();
-    samples.iter().any(|x| *x != samples[0]).then(|| sum.abs() / dot(&weights, &weights).sqrt())
+    samples.iter().any(|x| *x != samples[0]).then(|| sum.abs() / dot(weights, weights).sqrt())
 }
 
 /// The step of a quantised signal, which shows as the usual least change. 0 if there is none.

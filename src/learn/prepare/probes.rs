@@ -11,7 +11,7 @@ use super::interpolate::MOST_DEGREE;
 use super::noise::difference_weights;
 use super::{Data, Grid, TOLERANCE_IN_SIGMAS};
 use crate::expr::{Expr, Program, VarId};
-use crate::learn::numeric::{mean, median, quantile, spread};
+use crate::learn::numeric::{dot, mean, median, quantile, spread};
 
 /// Probes are exact if their noise is this many times below the precision, so that it rarely comes near it.
 const CLEAR_OF_NOISE: f64 = 4.0;
@@ -92,17 +92,25 @@ impl<'a> Probes<'a> {
             grid.traces.iter().for_each(|trace| probes.integrate(trace, &signals));
         }
         for id in read {
-            for probe in 0..count {
-                if probes.measured[0][probe].is_finite()
-                    && probes.column(*id)[probes.nodes(probe)].iter().any(|x| x.is_nan())
-                {
-                    probes.measured[0][probe] = f64::NAN;
-                }
-            }
+            probes.void_where_missing(*id);
         }
         let sigma = |id: &VarId| data.tolerance(*id).map_or(data.noise[id.0].absolute, |e| e / TOLERANCE_IN_SIGMAS);
         probes.weigh(data, &signals.iter().map(sigma).collect::<Vec<_>>());
         probes
+    }
+
+    fn void_where_missing(&mut self, id: VarId) {
+        let (column, per_sample) =
+            (if self.order == 0 { &self.grid.values } else { &self.grid.nodes }, self.nodes_per_sample());
+        for (node, _) in column[id.0].iter().enumerate().filter(|(_, x)| x.is_nan()) {
+            let last = node / per_sample + self.order.saturating_sub(1) / 2;
+            let spanning = (last + 1).saturating_sub(self.order.max(1))..(last + 1).min(self.grid.samples());
+            self.measured[0][spanning].fill(f64::NAN);
+        }
+    }
+
+    fn nodes_per_sample(&self) -> usize {
+        if self.order == 0 { 1 } else { NODES.len() }
     }
 
     /// The first of the `order + 1` samples that a probe spans, which are centred on the interval that leads to it.
@@ -124,29 +132,33 @@ impl<'a> Probes<'a> {
     }
 
     fn integrate(&mut self, trace: &Range<usize>, signals: &[VarId]) {
-        let (order, per_probe) = (self.order, self.nodes_per_probe());
+        /// Knots that are spaced alike to this share have the same kernel, as far as exact data can tell.
+        const ALIKE: f64 = 1e-10;
+        let (order, per_probe, time) = (self.order, self.nodes_per_probe(), self.grid.time());
         let factorial: f64 = (1..=order).map(|i| i as f64).product();
-        let mut weights = [0.0; MOST_DEGREE];
+        let (mut weights, mut model) = ([0.0; MOST_DEGREE], None);
         for first in trace.start..trace.end.saturating_sub(order) {
-            let (probe, knots) = (first + order.div_ceil(2), &self.grid.time()[first..=first + order]);
-            let unit = factorial / ((knots[order] - knots[0]) / order as f64).powi(order as i32);
-            weights.iter_mut().zip(difference_weights(knots)).for_each(|(slot, weight)| *slot = weight * unit);
-            self.gain[probe] *= weights[..=order].iter().map(|weight| weight * weight).sum::<f64>().sqrt();
+            let (probe, knots) = (first + order.div_ceil(2), &time[first..=first + order]);
+            let weights = difference_weights(knots, &mut weights);
+            let scale = order as f64 / (knots[order] - knots[0]);
+            let unit = (0..order).fold(factorial, |unit, _| unit * scale);
             for (measured, id) in self.measured.iter_mut().zip(signals) {
                 let x = &self.grid.values[id.0][first..=first + order];
-                measured[probe] = x.iter().zip(&weights).map(|(value, weight)| weight * (value - x[0])).sum();
+                measured[probe] =
+                    unit * x.iter().zip(weights).map(|(value, weight)| weight * (value - x[0])).sum::<f64>();
             }
-            // The B-spline is the divided difference of a truncated power.
-            let kernel = &mut self.kernel[probe * per_probe..][..per_probe];
-            for (node, entry) in kernel.iter_mut().enumerate() {
-                let interval = node / NODES.len();
-                let length = knots[interval + 1] - knots[interval];
-                let time = knots[interval] + NODES[node % NODES.len()] * length;
-                let powers = (interval + 1..=order).map(|i| weights[i] * (knots[i] - time).powi(order as i32 - 1));
-                *entry = powers.sum::<f64>() * length;
+            let is_alike = |&other: &usize| {
+                (1..=order).all(|i| ((knots[i] - knots[0]) - (time[other + i] - time[other])).abs() * scale < ALIKE)
+            };
+            if let Some(other) = model.filter(is_alike).map(|other| other + order.div_ceil(2)) {
+                self.gain[probe] = self.gain[other];
+                (0..per_probe)
+                    .for_each(|node| self.kernel[probe * per_probe + node] = self.kernel[other * per_probe + node]);
+            } else {
+                self.gain[probe] *= unit * dot(weights, weights).sqrt();
+                write_kernel(knots, weights, &mut self.kernel[probe * per_probe..][..per_probe]);
+                model = Some(first);
             }
-            let total: f64 = kernel.iter().sum();
-            kernel.iter_mut().for_each(|entry| *entry /= total);
         }
     }
 
@@ -217,15 +229,20 @@ impl<'a> Probes<'a> {
         let probes: Vec<usize> = probes.iter().copied().filter(|&probe| self.weights[probe] > 0.0).collect();
         let per_probe = self.nodes_per_probe();
         let mut variables = vec![Vec::new(); self.grid.values.len()];
-        for id in read {
-            variables[id.0].reserve(probes.len() * per_probe);
-            probes.iter().for_each(|&probe| variables[id.0].extend_from_slice(&self.column(*id)[self.nodes(probe)]));
+        let gather = |column: &[f64], first: &dyn Fn(usize) -> usize| {
+            let mut all = vec![0.0; probes.len() * per_probe];
+            for (out, &probe) in all.chunks_exact_mut(per_probe).zip(&probes) {
+                out.iter_mut().zip(&column[first(probe)..]).for_each(|(out, value)| *out = *value);
+            }
+            all
+        };
+        read.iter().for_each(|id| variables[id.0] = gather(self.column(*id), &|probe| self.nodes(probe).start));
+        let mut kernel = gather(&self.kernel, &|probe| probe * per_probe);
+        for (kernel, &probe) in kernel.chunks_exact_mut(per_probe).zip(&probes) {
+            kernel.iter_mut().for_each(|entry| *entry *= self.weights[probe]);
         }
-        let weighted =
-            |&probe: &usize| self.kernel[probe * per_probe..][..per_probe].iter().map(move |k| k * self.weights[probe]);
         let sides = |measured: &Vec<f64>| probes.iter().map(|&probe| measured[probe] * self.weights[probe]).collect();
-        let (kernel, measured) =
-            (probes.iter().flat_map(weighted).collect(), self.measured.iter().map(sides).collect());
+        let measured = self.measured.iter().map(sides).collect();
         Batch { nodes_per_probe: per_probe, variables, kernel, measured }
     }
 
@@ -233,29 +250,69 @@ impl<'a> Probes<'a> {
     pub fn add_costs(&self, formulas: &[Expr], first: usize, costs: &mut [f32]) {
         let program = Program::new(self.grid.values.len(), formulas);
         let read = read_by(formulas);
-        let (per_probe, per_sample) = (self.nodes_per_probe(), if self.order == 0 { 1 } else { NODES.len() });
+        let (per_probe, per_sample) = (self.nodes_per_probe(), self.nodes_per_sample());
         let lanes = (BLOCK.min(costs.len()) + self.order) * per_sample;
         let mut registers = program.registers(lanes);
-        for (block, costs) in costs.chunks_mut(BLOCK).enumerate() {
-            let start = first + block * BLOCK;
-            let offset = self.nodes(start.max(self.order.div_ceil(2))).start;
+        // The first probes of the grid have too few samples before them, and so no weight.
+        let skipped = self.order.div_ceil(2).saturating_sub(first).min(costs.len());
+        for (block, costs) in costs[skipped..].chunks_mut(BLOCK).enumerate() {
+            let start = first + skipped + block * BLOCK;
             for id in &read {
-                let column = self.column(*id).get(offset..).unwrap_or_default();
+                let column = self.column(*id).get(self.nodes(start).start..).unwrap_or_default();
                 let length = lanes.min(column.len());
                 registers[id.0 * lanes..][..length].copy_from_slice(&column[..length]);
             }
             program.run_lanes(&mut registers, lanes);
+            let (kernel, weights) = (&self.kernel[start * per_probe..], &self.weights[start..]);
             for ((output, measured), level) in program.outputs().iter().zip(&self.measured).zip(&self.levels) {
-                let (values, unit) = (&registers[output * lanes..][..lanes], 1.0 / level.scale);
-                for (probe, cost) in (start..).zip(costs.iter_mut()).filter(|(probe, _)| self.weights[*probe] > 0.0) {
-                    let values = &values[self.nodes(probe).start - offset..][..per_probe];
-                    let kernel = &self.kernel[probe * per_probe..][..per_probe];
-                    let predicted: f64 = values.iter().zip(kernel).map(|(value, weight)| value * weight).sum();
-                    let residual = (measured[probe] - predicted) * self.weights[probe] * unit;
-                    *cost = (*cost + (residual * residual) as f32).min(f32::MAX);
+                let (mut sides, unit) = ([0.0; BLOCK], 1.0 / level.scale);
+                means(&registers[output * lanes..], per_sample, kernel, per_probe, &mut sides[..costs.len()]);
+                for (((cost, side), measured), weight) in
+                    costs.iter_mut().zip(sides).zip(&measured[start..]).zip(weights)
+                {
+                    let residual = (measured - side) * weight * unit;
+                    let sum = *cost + if *weight > 0.0 { (residual * residual) as f32 } else { 0.0 };
+                    *cost = if sum < f32::MAX { sum } else { f32::MAX };
                 }
             }
         }
+    }
+}
+
+/// The B-spline on `knots` at the nodes of each interval. It is the divided difference of a truncated power.
+fn write_kernel(knots: &[f64], weights: &[f64], kernel: &mut [f64]) {
+    let order = knots.len() - 1;
+    let unit = order as f64 / (knots[order] - knots[0]);
+    for (node, entry) in kernel.iter_mut().enumerate() {
+        let interval = node / NODES.len();
+        let length = knots[interval + 1] - knots[interval];
+        let time = knots[interval] + NODES[node % NODES.len()] * length;
+        let power = |i: usize| (1..order).fold(weights[i], |power, _| power * (knots[i] - time) * unit);
+        *entry = (interval + 1..=order).map(power).sum::<f64>() * length;
+    }
+    let total: f64 = kernel.iter().sum();
+    kernel.iter_mut().for_each(|entry| *entry /= total);
+}
+
+/// Writes each probe's mean of its `count` nodes under its kernel. The nodes of the next begin `step` further on.
+fn means(values: &[f64], step: usize, kernel: &[f64], count: usize, out: &mut [f64]) {
+    #[inline(always)]
+    fn of(values: &[f64], step: usize, kernel: &[f64], count: usize, out: &mut [f64]) {
+        let (values, kernel) = (&values[..(out.len() - 1) * step + count], &kernel[..out.len() * count]);
+        for (i, out) in out.iter_mut().enumerate() {
+            *out = (1..count).fold(values[i * step] * kernel[i * count], |sum, j| {
+                sum + values[i * step + j] * kernel[i * count + j]
+            });
+        }
+    }
+    // With the usual sizes known, the compiler unrolls and vectorises the loop.
+    match (step, count) {
+        _ if out.is_empty() => {}
+        (1, 1) => of(values, 1, kernel, 1, out),
+        (2, 2) => of(values, 2, kernel, 2, out),
+        (2, 4) => of(values, 2, kernel, 4, out),
+        (4, 4) => of(values, 4, kernel, 4, out),
+        _ => of(values, step, kernel, count, out),
     }
 }
 
@@ -283,12 +340,14 @@ impl Batch {
             }
             program.run_lanes(&mut registers, lanes);
             for (output, sides) in program.outputs().iter().zip(sides.chunks_mut(count)) {
-                let values = registers[output * lanes..].chunks(self.nodes_per_probe);
-                for ((side, kernel), values) in
-                    sides[block * BLOCK..].iter_mut().zip(kernel.chunks(self.nodes_per_probe)).zip(values)
-                {
-                    *side = kernel.iter().zip(values).map(|(weight, value)| weight * value).sum();
-                }
+                let (per_probe, sides) = (self.nodes_per_probe, &mut sides[block * BLOCK..]);
+                means(
+                    &registers[output * lanes..],
+                    per_probe,
+                    kernel,
+                    per_probe,
+                    &mut sides[..kernel.len() / per_probe],
+                );
             }
         }
         sides
@@ -318,10 +377,8 @@ pub(in crate::learn) fn natural_stride(data: &Data) -> usize {
             starts.map(move |row| (&trace.time()[row..row + width], &trace.column(signal)[row..row + width]))
         });
         let ratio = |(time, samples): (&[f64], &[f64])| {
-            let (means, weights) = (
-                averaged(time, samples, stride),
-                difference_weights(&averaged(time, time, stride)).collect::<Vec<_>>(),
-            );
+            let (means, mut weights) = (averaged(time, samples, stride), [0.0; MOST_DEGREE]);
+            let weights = difference_weights(&averaged(time, time, stride), &mut weights);
             let sum: f64 = weights.iter().zip(&means).map(|(weight, x)| weight * (x - means[0])).sum();
             let noise = sigma * (weights.iter().map(|weight| weight * weight).sum::<f64>() / stride as f64).sqrt();
             // A signal that is exactly flat is at rest, and says nothing of what noise hides.

@@ -1,7 +1,7 @@
 //! The runs that might explain a window, and the choice among them.
 
-use super::{Estimator, WINDOW};
 use super::fit::{FAR, Trial, Unknown, Window, loss};
+use super::{Estimator, WINDOW};
 use crate::automaton::{LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::simulate::integrator::seen_range;

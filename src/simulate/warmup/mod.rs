@@ -139,7 +139,7 @@ impl<'a> Estimator<'a> {
         let moves = |signal: &Signal, length: usize| {
             let change = |row| Some((sample(trace, signal.id, row)? - sample(trace, signal.id, row - length)?).abs());
             let ends = (rows.start.max(rows.end.saturating_sub(HISTORY)) + length..rows.end).step_by(length / WINDOW);
-            median(ends.filter_map(change)) > (CLEAR * signal.noise).min(MOVED * signal.scale)
+            median(ends.filter_map(change)).unwrap_or(0.0) > (CLEAR * signal.noise).min(MOVED * signal.scale)
         };
         let is_short =
             |length: &usize| *length < rows.len() && !self.signals.iter().any(|signal| moves(signal, *length));
