@@ -14,7 +14,7 @@ use super::prepare::TOLERANCE_IN_SIGMAS;
 use super::rehearsal::rehearse;
 use super::runs::{Outset, Runs};
 use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
-use crate::automaton::{Accuracy, Bounds, Edge, Equation, Location, Mode, Parts, Start, Timing, Variables};
+use crate::automaton::{Accuracy, Bounds, Edge, Equation, Location, Mode, Parts, Role, Start, Timing, Variables};
 use crate::expr::Expr;
 use crate::{Automaton, Result};
 
@@ -257,14 +257,24 @@ impl Candidate {
             };
             let reset = |equation: &Equation| if is_plain(equation) { 1 } else { equation.value.terms().len() + 1 };
             let parts = terms.map(term).chain(edge.reset.iter().map(reset)).sum::<usize>();
-            // A guard or a reset can be made to suit one or two switches, whatever caused them.
-            parts as f64 * (1.0 + UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2))
+            // A guard or a reset can be made to suit one or two switches, unless the step of an input fixes their time.
+            let is_commanded = edge
+                .guard
+                .variables()
+                .iter()
+                .all(|id| self.automaton.variables[*id].role == Role::Input { held: true });
+            parts as f64
+                * (1.0
+                    + if is_commanded { 0.0 } else { UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2) })
         };
         let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
         let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0) + if self.keeps_modes { 0.0 } else { UNUSED };
         // Flows that leave only noise, and that keep coming back, are real even if no guard says when. Their error
         // is then half that of the runs and half their own.
-        let is_real = self.flows_at_noise && self.found.visits.len() >= RETURNS * self.found.flows.len() && self.covers;
+        let is_real = self.flows_at_noise
+            && modes > 1.0
+            && self.found.visits.len() >= RETURNS * self.found.flows.len()
+            && self.covers;
         let error =
             self.rehearsed.map_or(self.error, |rehearsed| self.error * (rehearsed / self.error).powf(REHEARSAL));
         score(error, size).min(if is_real { score(error.sqrt(), size + 1.0) } else { f64::INFINITY })

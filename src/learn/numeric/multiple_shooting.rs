@@ -161,30 +161,12 @@ impl<P: Pieces> Fit<'_, P> {
     /// Improves the starts and the `free` parameters by at most `steps` steps.
     pub fn descend(&self, estimate: &mut Estimate, free: &[usize], steps: usize) {
         // A gain that one independent sample could make means nothing.
-        let (mut damping, enough) = (FIRST_DAMPING, estimate.redundancy().sqrt());
+        let (mut damping, least) = (FIRST_DAMPING, estimate.redundancy().sqrt());
         for _ in 0..steps {
             let (factors, before) = (self.linearise(estimate, free), estimate.cost());
-            let attempt = |damping: f64, frozen: &[usize]| {
-                let trial = self.step(estimate, free, &factors, damping, frozen);
-                Some((trial.cost(), trial)).filter(|(cost, _)| *cost < before)
-            };
-            // One erratic parameter would otherwise keep all others to its own short steps.
-            let (mut better, mut calm, mut may_freeze) = (None, None, free.iter().any(|i| self.erratic.contains(i)));
-            while damping <= MOST_DAMPING {
-                better = attempt(damping, &[]);
-                if better.is_some() {
-                    break;
-                }
-                if may_freeze && calm.is_none() {
-                    (calm, may_freeze) = (attempt(damping, self.erratic), damping < FIRST_DAMPING.sqrt());
-                }
-                damping = (damping * DAMPING_FACTOR).max(FIRST_DAMPING.sqrt());
-            }
-            if calm.is_some() {
-                damping = FIRST_DAMPING;
-            }
-            let Some((_, better)) = least_by(better.into_iter().chain(calm), |(cost, _)| *cost) else { return };
-            let converged = before - better.cost() < (CONVERGED * before).max(enough);
+            let enough = (CONVERGED * before).max(least);
+            let Some(better) = self.better(estimate, free, &factors, &mut damping, enough) else { return };
+            let converged = before - better.cost() < enough;
             *estimate = better;
             self.rescale(estimate);
             if converged {
@@ -194,12 +176,41 @@ impl<P: Pieces> Fit<'_, P> {
         }
     }
 
-    fn step(&self, from: &Estimate, free: &[usize], factors: &[Factor], damping: f64, frozen: &[usize]) -> Estimate {
-        let damped: Vec<Factor> = factors.iter().map(|factor| damp(factor, free.len(), damping)).collect();
-        let shared = damp(&reduce(&damped, free.len()), 0, damping);
-        let moving: Vec<usize> = (0..free.len()).filter(|&column| !frozen.contains(&free[column])).collect();
-        let change = shared.solve(free.len(), &moving, free.len()).coefficients;
-        self.moved(from, free, &damped, &change)
+    /// A step that lowers the cost, with as much more `damping` as it needs while it could still gain `enough`.
+    fn better(
+        &self,
+        from: &Estimate,
+        free: &[usize],
+        factors: &[Factor],
+        damping: &mut f64,
+        enough: f64,
+    ) -> Option<Estimate> {
+        let (before, all) = (from.cost(), (0..free.len()).collect::<Vec<_>>());
+        let calm: Vec<usize> = all.iter().copied().filter(|&column| !self.erratic.contains(&free[column])).collect();
+        let squares: f64 =
+            factors.iter().map(|factor| factor.matrix().column(factor.matrix().ncols() - 1).norm_squared()).sum();
+        let (mut is_first, mut best) = (true, None);
+        while *damping <= MOST_DAMPING {
+            let damped: Vec<Factor> = factors.iter().map(|factor| damp(factor, free.len(), *damping)).collect();
+            let shared = damp(&reduce(&damped, free.len()), 0, *damping);
+            let attempt = |moving: &[usize], least: f64| {
+                let step = Some(shared.solve(free.len(), moving, free.len()))
+                    .filter(|step| squares - step.residual > least)?;
+                Some(self.moved(from, free, &damped, &step.coefficients))
+            };
+            let least = best.as_ref().map_or(enough, |best: &Estimate| enough.max(before - best.cost()));
+            let Some(trial) = attempt(&all, if is_first { 0.0 } else { least }) else { break };
+            if trial.cost() < before {
+                return least_by(best.into_iter().chain([trial]), Estimate::cost);
+            }
+            // One erratic parameter would otherwise keep all others to its own short steps.
+            if std::mem::take(&mut is_first) && calm.len() < all.len() {
+                best = attempt(&calm, enough).filter(|trial| trial.cost() < before);
+            }
+            *damping = (*damping * DAMPING_FACTOR).max(FIRST_DAMPING.sqrt());
+        }
+        *damping = FIRST_DAMPING;
+        best
     }
 
     /// The estimate with the `free` parameters moved by `change`, and each start moved to suit, if that helps it.

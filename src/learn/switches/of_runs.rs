@@ -27,7 +27,7 @@ impl Segmentation {
         let mut edges = automaton.edges.clone();
         edges.iter_mut().for_each(|edge| edge.switches = Some(0));
         let structure = Structure {
-            contradictions: vec![0; edges.len()],
+            contradictions: Vec::new(),
             edges,
             locations: Vec::new(),
             unexplained: Vec::new(),
@@ -36,7 +36,9 @@ impl Segmentation {
         let smoothed = runs.found.values(runs.problem).to_vec();
         let mut collector = Collector { runs, automaton, visits: Vec::new(), structure, smoothed };
         pieces.iter().try_for_each(|(outset, last)| collector.follow(outset, *last))?;
-        let Collector { visits, structure, smoothed, .. } = collector;
+        let Collector { visits, mut structure, smoothed, .. } = collector;
+        structure.edges.retain(|edge| edge.switches != Some(0));
+        structure.contradictions = vec![0; structure.edges.len()];
         let is_whole = (0..structure.modes.len()).all(|location| structure.locations.contains(&LocationId(location)));
         is_whole.then(|| (Self { visits, smoothed: Some(smoothed), ..runs.found.clone() }, structure))
     }
@@ -53,12 +55,19 @@ impl Collector<'_> {
         if let [(_, first, _), (_, second, _), ..] = &mut rows[..] {
             *first = *second;
         }
-        let mut switches = simulator.switches();
+        let start = self.runs.problem.data.traces[outset.trace].time()[outset.row];
+        let (mut switches, mut ongoing) = (simulator.switches(), Vec::new());
         for (row, location, values) in rows {
             let taken = switches.split_off(..switches.partition_point(|switch| switch.row <= row))?;
             let mut edges: Vec<usize> = taken.iter().map(|switch| switch.edge).collect();
             edges.sort_unstable();
             edges.dedup();
+            // Chatter counts once, and an edge that only mends the location in which a piece began does not count.
+            let is_mending = |edge: usize| taken.iter().any(|own| own.edge == edge && own.time <= start);
+            for &edge in edges.iter().filter(|edge| !ongoing.contains(*edge) && !is_mending(**edge)) {
+                self.structure.edges[edge].switches.iter_mut().for_each(|count| *count += 1);
+            }
+            ongoing.clone_from(&edges);
             let is_entered = row > outset.row + 1 || location == outset.location;
             // A run that chatters or rests takes edges at every row, and has one visit.
             let is_lone = taken.len() == 1 && is_entered;
@@ -128,9 +137,7 @@ impl Collector<'_> {
         let is_reset = |id| edges.iter().flat_map(|&i| &self.automaton.edges[i].reset).any(|own| own.target == id);
         let jumps = self.runs.memory.iter().map(|id| is_reset(*id)).collect();
         self.visits[index].exit = Some(Switch { time, earliest: time, latest: time, located: true, jumps, anchors });
-        for &edge in edges {
-            self.structure.edges[edge].switches.iter_mut().for_each(|count| *count += 1);
-        }
+
         self.structure.unexplained.extend(is_stray.then_some(index));
     }
 }
