@@ -121,6 +121,7 @@ struct Polisher<'a> {
     runs: &'a Runs<'a>,
     noise: &'a [f64],
     effort: Effort,
+    is_rough: bool,
     /// Runs of the candidate that an earlier fit left.
     fitted: &'a [(Outset, usize)],
 }
@@ -136,7 +137,7 @@ impl<'a> Polisher<'a> {
     }
 
     fn shots(&self, horizon: usize, cut: bool, most: usize) -> Shots<'a> {
-        Shots { is_rough: !self.effort.is_final(), ..Shots::new(self.tunable, self.runs, horizon, cut, most) }
+        Shots { is_rough: self.is_rough, ..Shots::new(self.tunable, self.runs, horizon, cut, most) }
     }
 
     /// The pieces of one horizon with their starts fitted, and the parameters as `from` has them.
@@ -257,11 +258,12 @@ pub(super) fn polish(
 ) -> Result<()> {
     let (tunable, runs) =
         (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
-    let (parameters, polisher) =
-        (&tunable.parameters, Polisher { tunable: &tunable, runs: &runs, noise, effort, fitted: &candidate.fitted });
-    let (horizons, judged) = horizons.of(problem.grid.stride, effort);
     // Short pieces would only lead a model astray that has followed long ones already.
     let is_settled = !candidate.fitted.is_empty() && !candidate.flows_at_noise && !problem.is_exact();
+    let (is_rough, fitted) = (is_settled || !effort.is_final(), &candidate.fitted);
+    let (parameters, polisher) =
+        (&tunable.parameters, Polisher { tunable: &tunable, runs: &runs, noise, effort, is_rough, fitted });
+    let (horizons, judged) = horizons.of(problem.grid.stride, effort);
     let mut stages = if is_settled { polisher.resume(&horizons[judged..]) } else { polisher.climb(&horizons) };
     stages.drain(..stages.partition_point(|stage| stage.horizon < horizons[judged]).min(stages.len() - 1));
     let visit = problem.data.rows() / runs.found.visits.len();
@@ -305,7 +307,14 @@ pub(super) fn follow(
 ) -> Vec<(Outset, usize)> {
     let (tunable, runs) =
         (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
-    let polisher = Polisher { tunable: &tunable, runs: &runs, noise, effort: Effort::FULL, fitted: &candidate.fitted };
+    let polisher = Polisher {
+        tunable: &tunable,
+        runs: &runs,
+        noise,
+        effort: Effort::FULL,
+        is_rough: true,
+        fitted: &candidate.fitted,
+    };
     // Such a run takes each edge where the rows do, or within a few of them.
     let visit = problem.data.rows() / candidate.found.visits.len();
     let horizon = (PROVING_VISITS * visit).max(horizons.least_judged);

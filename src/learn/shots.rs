@@ -22,6 +22,8 @@ const SOLVER_SHARE: f64 = 1e-3;
 const SOLVER_TOLERANCES: [f64; 2] = [1e-7, 1e-5];
 /// A rough run takes this many rows as the model's period. Its pauses are then long enough that chattering is cheap.
 const ROUGH_PERIODS: f64 = 4.0;
+/// Chatter then takes fewer steps than this a row, and so does a flow that the rows could show.
+const ROUGH_STEPS_A_ROW: usize = 12;
 /// A residual counts as no more than this many times the mean. A jump that is a row late says little of a model.
 const CLIPPED: f64 = 8.0;
 
@@ -33,7 +35,7 @@ pub(super) struct Shots<'a> {
     pub pieces: Vec<(Outset, usize)>,
     /// The factor on the residuals of each.
     pub weights: Vec<f64>,
-    /// Whether runs may trade accuracy for speed, as those that only rank candidates may.
+    /// Whether runs may trade accuracy for speed, as those of a model that misses the plant may.
     pub is_rough: bool,
 }
 
@@ -68,7 +70,11 @@ impl Pieces for Shots<'_> {
         let mut residuals = Vec::with_capacity(matrix.nrows());
         if let Some(automaton) = &model.automaton {
             let (mut simulator, mut rows) = (Simulator::new(automaton), Vec::new());
-            simulator.limit_steps(STEPS_A_ROW);
+            simulator.limit_steps(if self.is_rough && automaton.timing == Timing::Continuous {
+                ROUGH_STEPS_A_ROW
+            } else {
+                STEPS_A_ROW
+            });
             if !problem.is_exact() {
                 simulator.set_tolerance(self.tolerance());
             }

@@ -12,7 +12,7 @@ use std::cell::OnceCell;
 
 use rayon::prelude::*;
 
-use self::pool::{Pool, rank};
+use self::pool::{CONTENDS, Pool, rank};
 use super::Size;
 use super::candidate::{Candidate, score};
 use super::modes::{self, Group, Labelling, Problem, most_modes};
@@ -132,7 +132,9 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     progress("fitting the best model to all rows");
     let problem_of =
         |own: &Candidate| problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(own, problem));
-    let own = pool.finalists(if finalists.is_empty() { FINALISTS } else { 1 }, problem_of).into_par_iter();
+    let bar = finalists.iter().map(|own| own.score() + CONTENDS).fold(f64::INFINITY, f64::min);
+    let own = pool.finalists(if finalists.is_empty() { FINALISTS } else { 1 }, problem_of);
+    let own = own.into_par_iter().filter(|(_, own)| own.score() <= bar);
     finalists.extend(own.map(|(problem, own)| own.finished(problem, &pool.horizons)).collect::<Result<Vec<_>>>()?);
     log::info!("finalists:");
     pool.candidates.iter_mut().for_each(|own| own.effort = Effort::BRIEF);

@@ -25,6 +25,9 @@ pub(super) struct Pool<'a> {
     spent: AtomicUsize,
 }
 
+/// The full fit seldom lowers one score by this much more than another.
+pub(super) const CONTENDS: f64 = 0.5;
+
 /// A candidate that leaves only noise comes before all others.
 pub(super) fn rank(candidate: &Candidate) -> f64 {
     if candidate.at_noise { f64::MIN } else { candidate.score() }
@@ -83,6 +86,8 @@ impl<'a> Pool<'a> {
         all.par_iter_mut().filter(|_| count > 1).for_each(|(problem, own)| own.rehearse(problem, &self.horizons));
         all.iter().for_each(|(_, own)| log::debug!("{}", own.summary()));
         all.sort_by(|a, b| rank(&a.1).total_cmp(&rank(&b.1)));
+        let bar = all.first().map_or(0.0, |(_, best)| best.score() + CONTENDS);
+        all.retain(|(_, own)| own.score() < bar);
         all.truncate(count);
         all
     }
