@@ -6,7 +6,7 @@ use super::Segment;
 use super::deviation::Stretch;
 use super::edits::is_plain;
 use super::guards::{self, Structure, Taste};
-use super::guesses::levels::off_levels;
+use super::guesses::levels::keep_off_levels;
 use super::modes::{Flow, Problem};
 use super::numeric::{extremes, median};
 use super::polish::{self, Effort, Horizons};
@@ -369,6 +369,11 @@ fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timi
             deviation: 0.0,
         }
     };
+    let mut edges = structure.edges.clone();
+    if !problem.is_exact() {
+        keep_off_levels(problem, &mut edges);
+        guards::share_borders(&mut edges);
+    }
     let durations = data.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));
     let first = &found.visits[0];
     let mut values = problem.grid.state(first.samples.start);
@@ -396,7 +401,7 @@ fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timi
         horizon: crate::expr::rounded(median(durations).unwrap_or(0.0).max(data.period), 12),
         modes: found.flows.iter().enumerate().map(|(index, flow)| mode(problem, index, flow)).collect(),
         locations: structure.modes.iter().enumerate().map(location).collect(),
-        edges: if problem.is_exact() { structure.edges.clone() } else { off_levels(problem, &structure.edges) },
+        edges,
         start: Start {
             location: structure.locations[0],
             values: values.into_iter().map(|x| if x.is_finite() { x } else { 0.0 }).collect(),

@@ -1,7 +1,7 @@
 //! Small changes to the edges of a candidate, which the search tries one by one.
 
 use super::candidate::Candidate;
-use super::guards::{self, Structure, share_borders};
+use super::guards::{self, Structure};
 use super::modes::Problem;
 use crate::automaton::{Edge, Equation, Guard, Inequality, LocationId};
 use crate::expr::{Expr, VarId};
@@ -104,7 +104,6 @@ impl Edit {
                 edges.retain(|edge| !is_own(edge));
                 let place = index.unwrap_or(edges.partition_point(|edge| edge.from <= from));
                 edges.insert(place, Edge { from, to, guard: Guard(vec![vec![inequality.clone()]]), reset, switches });
-                share_borders(&mut edges);
             }
             Change::WithoutClause(clause) => remove(&mut edges[index?].guard.0, clause)?,
             Change::WithoutInequality(clause, inequality) => {

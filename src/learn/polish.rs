@@ -272,7 +272,13 @@ pub(super) fn polish(
         polisher.blend(&mut stages);
     }
     let top = &stages[stages.len() - 1];
-    let (at_noise, flows_at_noise) = (is_proven && top.uncut.at_noise, is_proven && top.cut.at_noise);
+    // No piece lies in a trace that has no visit, so the runs say nothing of it.
+    let is_seen = |(index, trace): (usize, &crate::Trace)| {
+        trace.rows() < GROWTH * LEAST_SAMPLES
+            || runs.found.visits.binary_search_by_key(&index, |visit| visit.trace).is_ok()
+    };
+    let flows_at_noise = is_proven && top.cut.at_noise;
+    let at_noise = is_proven && top.uncut.at_noise && problem.data.traces.iter().enumerate().all(is_seen);
     let error_at = |&horizon: &usize| match stages.iter().find(|stage| stage.horizon == horizon) {
         Some(stage) => stage.uncut.error,
         None if at_noise => top.uncut.error,

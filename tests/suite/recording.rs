@@ -143,7 +143,7 @@ pub fn even(rows: usize, period: f64) -> Vec<f64> {
 }
 
 /// The range of some samples, or 1 if they are all the same.
-fn range(samples: &[f64]) -> f64 {
+pub fn range(samples: &[f64]) -> f64 {
     let range = samples.iter().copied().fold(f64::MIN, f64::max) - samples.iter().copied().fold(f64::MAX, f64::min);
     if range > 0.0 { range } else { 1.0 }
 }

@@ -150,7 +150,6 @@ pub(super) fn structure(evidence: &Evidence, base: &Structure) -> Structure {
             edges.push(Edge { from, to, guard: Guard(vec![clause]), reset, switches: Some(visits.len()) });
         }
     }
-    share_borders(&mut edges);
     unexplained.sort_unstable();
     Structure { contradictions: vec![0; edges.len()], edges, unexplained, ..base.clone() }
 }
@@ -169,9 +168,9 @@ pub(in crate::learn) fn share_borders(edges: &mut [Edge]) {
         let pair = only(&edges[there]).zip(only(&edges[back])).filter(|_| is_back);
         if let Some((mut up, down)) = pair
             && (up.comparison.is_above() && !down.comparison.is_above())
-            && (up.value == down.value && up.threshold <= down.threshold)
+            && (up.value == down.value && up.threshold <= down.threshold && down != up.negated())
         {
-            up.threshold = 0.5 * (up.threshold + down.threshold);
+            up.threshold = up.threshold.midpoint(down.threshold);
             edges[back].guard = Guard(vec![vec![up.negated()]]);
             edges[there].guard = Guard(vec![vec![up]]);
         }

@@ -21,12 +21,12 @@ pub(in crate::learn) fn levels(problem: &Problem, whole: &Segmentation) -> Vec<(
     held.into_iter().filter_map(|input| by_level(problem, whole, input)).flatten().collect()
 }
 
-/// The edges with each threshold that lies on a level of a held input moved to half way before it. Such a guard would
-/// hang on the last digit of that level.
-pub(in crate::learn) fn off_levels(problem: &Problem, edges: &[Edge]) -> Vec<Edge> {
+/// Moves each threshold that lies on a level of a held input to half way before it. Such a guard would hang on the
+/// last digit of that level.
+pub(in crate::learn) fn keep_off_levels(problem: &Problem, edges: &mut [Edge]) {
     /// A level's own noise is below this share of the range.
     const ON_LEVEL: f64 = 0.005;
-    let mut edges = edges.to_vec();
+
     for inequality in edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
         let Expr::Var(id) = inequality.value else { continue };
         if problem.data.variables()[id].role == (Role::Input { held: true }) {
@@ -39,7 +39,6 @@ pub(in crate::learn) fn off_levels(problem: &Problem, edges: &[Edge]) -> Vec<Edg
                 levels.windows(2).find(is_on).map_or(inequality.threshold, |pair| pair[0].midpoint(pair[1]));
         }
     }
-    edges
 }
 
 /// The levels of an input, in order. Empty if it has no few.

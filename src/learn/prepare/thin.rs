@@ -6,11 +6,13 @@ use super::Data;
 use crate::Trace;
 use crate::automaton::Role;
 use crate::expr::VarId;
-use crate::learn::numeric::mean;
+use crate::learn::numeric::{mean, median};
 
 /// Thinned traces keep at least this many rows in all, and that many in the time that a signal takes to swing.
 const LEAST_ROWS: usize = 2000;
 const ROWS_A_SWING: usize = 32;
+/// To match a coarser trace, they go down to this many.
+const FEWEST_A_SWING: usize = 4;
 /// A held input that changes by this share of its range at once may cause a switch, so that row is kept.
 pub(in crate::learn) const STEP: f64 = 0.1;
 
@@ -49,11 +51,18 @@ pub(in crate::learn) fn swing(data: &Data) -> usize {
 impl Thinned {
     /// `None` if the traces have no rows to spare.
     pub fn new(data: &Data, swing: usize) -> Option<Self> {
-        let factor = (data.rows() / LEAST_ROWS).min(swing / ROWS_A_SWING);
-        (factor > 1 && !data.is_discrete()).then_some(())?;
-        let rows: Vec<Vec<usize>> = data.traces.iter().map(|trace| kept_rows(data, trace, factor)).collect();
+        let period =
+            |trace: &Trace| median(trace.time().windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(data.period);
+        // Traces with other periods are brought to the coarsest, if that still shows each swing.
+        let coarsest = data.traces.iter().map(period).fold(0.0, f64::max) / data.period;
+        let factor =
+            (data.rows() / LEAST_ROWS).min(swing / ROWS_A_SWING).max((coarsest as usize).min(swing / FEWEST_A_SWING));
+        (factor > 1 && !data.is_discrete() && data.traces.iter().all(|trace| trace.rows() > 0)).then_some(())?;
+        let own =
+            |trace: &Trace| ((factor as f64 * data.period / period(trace)).round() as usize).clamp(1, trace.rows());
+        let rows: Vec<Vec<usize>> = data.traces.iter().map(|trace| kept_rows(data, trace, own(trace))).collect();
         let traces: Vec<Trace> =
-            data.traces.iter().zip(&rows).map(|(trace, rows)| averaged(data, trace, rows, factor)).collect();
+            data.traces.iter().zip(&rows).map(|(trace, rows)| averaged(data, trace, rows, own(trace))).collect();
         let mut thinned = Data::new(&data.spec, &traces.iter().collect::<Vec<_>>());
         // A controller's rate does not show in averages, and nor does a window or a tolerance in rows mean the same.
         (thinned.spec.timing, thinned.spec.window, thinned.spec.step) =
@@ -61,6 +70,16 @@ impl Thinned {
         let left = |id: &VarId| thinned.noise[id.0].absolute * (factor as f64).sqrt() / data.noise[id.0].absolute;
         let is_coloured = data.variables().predicted().iter().all(|id| left(id) > COLOURED);
         Some(Self { data: thinned, factor, rows, is_coloured })
+    }
+
+    /// The stride on the original traces that matches one on these. It leaves each trace as many samples.
+    pub fn stride(&self, stride: usize) -> usize {
+        let each = self
+            .rows
+            .iter()
+            .filter(|rows| rows.len() >= stride)
+            .map(|rows| (rows[rows.len() - 1] + 1) / (rows.len() / stride));
+        each.min().unwrap_or(1).max(1)
     }
 }
 

@@ -216,7 +216,7 @@ fn on_thinned(pool: &Pool, thinned: &Thinned, groups: &[Group], progress: Progre
         sizes::grow(&mut own, &tight)?;
     }
     let unthinned = |(_, candidate): (_, Candidate)| {
-        let grid = Grid::new(pool.data, candidate.stride * thinned.factor);
+        let grid = Grid::new(pool.data, thinned.stride(candidate.stride));
         candidate.unthinned(&Problem::new(pool.data, &grid, groups, None), &thinned.rows, &pool.horizons)
     };
     let finalists = own.finalists(FINALISTS, |own| problems.iter().find(|problem| sizes::is_on(own, problem)));

@@ -235,3 +235,47 @@ fn assign(equations: &Gradient, slopes: &mut [f64], width: usize, starts: usize,
         slopes[id.0 * width..][..width].copy_from_slice(&out[index * width..][..width]);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Spec, Trace};
+
+    /// A ball falls from 1 under a gravity of 2, bounces at the time 1, and flies for half a second more.
+    #[test]
+    fn slopes_through_a_bounce_are_those_of_the_closed_form() {
+        let spec = Spec::parse("state h\nflow h'' in matrix\n", "ball.phi").unwrap();
+        let trace = Trace::new("ball.csv", &spec.variables, vec![0.0, 1.0, 2.0], [("h", vec![0.0; 3])]).unwrap();
+        let (data, count) = (Data::new(&spec, &[&trace]), spec.variables.count());
+        let [h, v] = spec.variables.memory()[..] else { panic!("the memory is the height and the speed") };
+        let [gravity, restitution, floor] = [0, 1, 2].map(|i| Expr::Var(VarId(count + i)));
+        let point = Point { first: count, values: &[2.0, 0.5, 0.0], free: &[0, 1, 2] };
+        let state = |time: f64, height: f64, speed: f64| {
+            let mut values = vec![0.0; count];
+            (values[Variables::TIME.0], values[h.0], values[v.0]) = (time, height, speed);
+            values
+        };
+        let (flow, sizes) = (Flow::new(&data, &[(v, -gravity)], point), vec![1.0; count]);
+        let mut edge = Edge::new(&[(v, -restitution * Expr::Var(v))], vec![Expr::Var(h) - floor], point);
+        let mut slopes = Slopes::new(&data, &sizes, &[flow], &[h, v], 3);
+        let (before, after) = (state(1.0, 0.0, -2.0), state(1.0, 0.0, 1.0));
+        slopes.flow(0, &state(0.0, 1.0, 0.0), &before, &[]);
+        let (values, rates) = ([&before[..], &after], vec![0.0; count]);
+        slopes.switch(
+            &mut edge,
+            Passage { modes: [0; 2], values, rates, interval: 1.0, is_chained: false, slides: false },
+        );
+        slopes.flow(0, &after, &state(1.5, 0.25, 0.0), &[]);
+
+        let height = |[start, speed, gravity, restitution, floor]: [f64; 5]| {
+            let impact = (speed * speed + 2.0 * gravity * (start - floor)).sqrt();
+            let left = 1.5 - (speed + impact) / gravity;
+            floor + restitution * impact * left - 0.5 * gravity * left * left
+        };
+        for (unknown, slope) in slopes.of(h).iter().enumerate() {
+            let mut moved = [1.0, 0.0, 2.0, 0.5, 0.0];
+            moved[unknown] += 1e-7;
+            assert!((slope - (height(moved) - 0.25) / 1e-7).abs() < 1e-5, "unknown {unknown} has the slope {slope}");
+        }
+    }
+}

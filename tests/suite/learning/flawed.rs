@@ -101,3 +101,13 @@ fn a_long_pause_of_the_logger_makes_no_edge() {
         assert_matches(&learn(plant.spec, &plant.noisy(noise, 5)), &plant, EXACT + 3.0 * noise);
     }
 }
+
+#[test]
+fn noisy_traces_may_differ_in_their_periods() {
+    let mut plant = plants::heater();
+    let record = |(start, rows, period)| plant.model.record_at(&[start], even(rows, period)).unwrap();
+    plant.training = [(15.0, 3000, 0.01), (19.0, 200, 0.4)].map(record).into();
+    let learned = learn(plant.spec, &plant.noisy(0.007, 6));
+    assert_matches(&learned, &plant, ROUGH);
+    assert_eq!(learned.findings.unexplained_rows, 0);
+}

@@ -3,6 +3,7 @@
 mod advice;
 mod degenerate;
 mod flawed;
+mod instruments;
 mod paper;
 mod pitfalls;
 mod settings;
