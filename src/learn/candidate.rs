@@ -42,7 +42,7 @@ const MOST_ROWS: f64 = 0.9;
 /// A mode that runs never use counts as this many.
 const UNUSED: f64 = 5.0;
 /// Error below this share of the noise's variance is lost in the uncertainty of the noise.
-const NEGLIGIBLE: f64 = 0.25;
+const NEGLIGIBLE: f64 = 0.12;
 
 /// The score of an `error`, in multiples of the noise, at a size in modes.
 pub(super) fn score(error: f64, modes: f64) -> f64 {
