@@ -2,7 +2,7 @@
 
 mod candidate;
 mod deviation;
-mod edits;
+
 mod excerpts;
 mod findings;
 mod follow;
@@ -16,7 +16,6 @@ mod parts;
 mod polish;
 mod prepare;
 mod regressor;
-mod rehearsal;
 
 mod runs;
 mod search;

@@ -1,7 +1,7 @@
 //! The constants of a whole automaton as parameters: those of its flows, its resets and its guards.
 
+use super::candidate::edits::jump_of;
 use super::candidate::{Candidate, mode};
-use super::edits::jump_of;
 use super::modes::Problem;
 use super::parameters::{Parameters, Template};
 use super::regressor::Formula;

@@ -14,7 +14,7 @@ use crate::learn::polish::{Effort, Horizons};
 use crate::learn::prepare::Data;
 use crate::learn::switches::Segmentation;
 
-use super::Progress;
+use super::{Choice, Progress, choose};
 
 pub(super) struct Pool<'a> {
     pub data: &'a Data,
@@ -87,7 +87,7 @@ impl<'a> Pool<'a> {
         all.iter().for_each(|(_, own)| log::debug!("{}", own.summary()));
         all.sort_by(|a, b| rank(&a.1).total_cmp(&rank(&b.1)));
         let bar = all.first().map_or(0.0, |(_, best)| best.score() + CONTENDS);
-        all.retain(|(_, own)| own.score() < bar);
+        all.retain(|(_, own)| own.score() <= bar);
         all.truncate(count);
         all
     }
@@ -111,6 +111,11 @@ impl<'a> Pool<'a> {
     /// the brief ones between them.
     pub fn known_flows(&self) -> &[Flow] {
         self.candidates.iter().find(|own| own.flows_at_noise).map_or(&[], |own| &own.found.flows)
+    }
+
+    pub fn choose(self) -> Result<Choice> {
+        let sizes = self.sizes();
+        choose(self.data, self.candidates, sizes)
     }
 
     /// The least error of each number of modes.

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::pool::{Pool, rank};
 use crate::Result;
 use crate::learn::candidate::Candidate;
-use crate::learn::edits::{Edit, edits};
+use crate::learn::candidate::edits::{Edit, edits};
 use crate::learn::modes::Problem;
 use crate::learn::polish::Effort;
 

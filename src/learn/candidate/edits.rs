@@ -1,10 +1,10 @@
 //! Small changes to the edges of a candidate, which the search tries one by one.
 
-use super::candidate::Candidate;
-use super::guards::{self, Structure};
-use super::modes::Problem;
+use super::Candidate;
 use crate::automaton::{Edge, Equation, Guard, Inequality, LocationId};
 use crate::expr::{Expr, VarId};
+use crate::learn::guards::{self, Structure};
+use crate::learn::modes::Problem;
 
 /// The plain guards that are tried for one kind of switch.
 const ALTERNATIVES: usize = 2;
@@ -15,7 +15,7 @@ const FIRST_JUMP: f64 = 1e-9;
 
 /// A change to the edges between two locations.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Edit {
+pub(in crate::learn) struct Edit {
     ends: [LocationId; 2],
     /// Which of the edges between them.
     rank: usize,
@@ -36,7 +36,7 @@ enum Change {
 }
 
 /// The edits that are worth trying on a candidate.
-pub(super) fn edits(problem: &Problem, candidate: &Candidate) -> Vec<Edit> {
+pub(in crate::learn) fn edits(problem: &Problem, candidate: &Candidate) -> Vec<Edit> {
     let (edges, memory) = (&candidate.automaton.edges, problem.data.variables().memory());
     let mut edits = Vec::new();
     for (index, edge) in edges.iter().enumerate() {
@@ -68,7 +68,7 @@ pub(super) fn edits(problem: &Problem, candidate: &Candidate) -> Vec<Edit> {
 }
 
 /// Whether a reset sets a constant, adds one, or scales its variable as a bounce does.
-pub(super) fn is_plain(equation: &Equation) -> bool {
+pub(in crate::learn) fn is_plain(equation: &Equation) -> bool {
     /// A larger factor only amplifies whatever a variable near 0 happened to be.
     const MOST_FACTOR: f64 = 2.0;
     match &equation.value.terms()[..] {
@@ -79,7 +79,7 @@ pub(super) fn is_plain(equation: &Equation) -> bool {
 }
 
 /// The constant that a reset adds to its variable, if that is all that it does.
-pub(super) fn jump_of(equation: &Equation) -> Option<f64> {
+pub(in crate::learn) fn jump_of(equation: &Equation) -> Option<f64> {
     match (equation.value.clone() - Expr::Var(equation.target)).simplified() {
         Expr::Const(jump) => Some(jump),
         _ => None,

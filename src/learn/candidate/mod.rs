@@ -1,21 +1,24 @@
 //! One whole automaton, built from one labelling, and how well it runs.
 
+mod assemble;
+pub(super) mod edits;
+mod rehearsal;
+mod score;
+
 use rayon::prelude::*;
 
+use self::assemble::assemble;
+pub(super) use self::assemble::mode;
+use self::rehearsal::rehearse;
+pub(super) use self::score::score;
 use super::Segment;
 use super::deviation::Stretch;
-use super::edits::is_plain;
 use super::guards::{self, Structure, Taste};
-use super::guesses::levels::keep_off_levels;
-use super::modes::{Flow, Problem};
-use super::numeric::{extremes, median};
+use super::modes::Problem;
 use super::polish::{self, Effort, Horizons};
-use super::prepare::TOLERANCE_IN_SIGMAS;
-use super::rehearsal::rehearse;
 use super::runs::{Outset, Runs};
 use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
-use crate::automaton::{Accuracy, Bounds, Edge, Equation, Location, Mode, Parts, Role, Start, Timing, Variables};
-use crate::expr::Expr;
+use crate::automaton::Timing;
 use crate::{Automaton, Result};
 
 /// Errors grow along a free run, so one within this many times the noise is as good as exact data allows.
@@ -23,32 +26,10 @@ const EXACT_RUN: f64 = 10.0;
 /// An exact model is nearly right already, so only this many of the longest horizons are fitted.
 const EXACT_HORIZONS: usize = 2;
 
-/// A further mode must leave no more than this share of the error that is not noise.
-const WORTH_A_MODE: f64 = 0.8;
-/// Each mode brings one guard term with it. Any further term or reset counts as this share of a mode.
-const PART_OF_A_MODE: f64 = 0.4;
-/// On an edge with one switch, each counts this many times more. That falls with the square of the switches.
-const UNCONFIRMED: f64 = 3.0;
-/// A clock in a guard counts as this many terms more. A fit may choose its phase, but a warm-up seldom shows it.
-const CLOCK: usize = 2;
-/// The weight of runs from short warm-ups in the error. They vary more by chance than fitted runs do.
-const REHEARSAL: f64 = 1.0 / 3.0;
 /// Two fits of one model end with scores this near.
 const SAME_SCORE: f64 = 0.05;
-/// A mode keeps coming back if it has this many visits.
-const RETURNS: usize = 2;
 /// Modes that explain less than this share of the rows have picked the easy ones.
 const MOST_ROWS: f64 = 0.9;
-/// A mode that runs never use counts as this many.
-const UNUSED: f64 = 5.0;
-/// Error below this share of the noise's variance is lost in the uncertainty of the noise.
-const NEGLIGIBLE: f64 = 0.12;
-
-/// The score of an `error`, in multiples of the noise, at a size in modes.
-pub(super) fn score(error: f64, modes: f64) -> f64 {
-    0.5 * ((error * error - 1.0).clamp(0.0, f64::MAX) + NEGLIGIBLE).ln() - WORTH_A_MODE.ln() * modes
-}
-
 #[derive(Clone)]
 pub(super) struct Candidate {
     pub automaton: Automaton,
@@ -248,38 +229,6 @@ impl Candidate {
         if effort.is_final() { self.free_run(problem, &noise) } else { Ok(self.error) }
     }
 
-    /// The logarithm of the error that is not noise, with a price for the size. The least is the best.
-    pub fn score(&self) -> f64 {
-        let parts = |edge: &Edge| {
-            let terms = edge.guard.inequalities().flat_map(|own| own.value.terms());
-            let term = |(_, term): (f64, Expr)| {
-                1 + CLOCK * usize::from(term.variables().iter().any(|id| *id <= Variables::DWELL))
-            };
-            let reset = |equation: &Equation| if is_plain(equation) { 1 } else { equation.value.terms().len() + 1 };
-            let parts = terms.map(term).chain(edge.reset.iter().map(reset)).sum::<usize>();
-            // A guard or a reset can be made to suit one or two switches, unless the step of an input fixes their time.
-            let is_commanded = edge
-                .guard
-                .variables()
-                .iter()
-                .all(|id| self.automaton.variables[*id].role == Role::Input { held: true });
-            parts as f64
-                * (1.0
-                    + if is_commanded { 0.0 } else { UNCONFIRMED / (edge.switches.unwrap_or(0).max(1) as f64).powi(2) })
-        };
-        let (modes, parts) = (self.automaton.modes.len() as f64, self.automaton.edges.iter().map(parts).sum::<f64>());
-        let size = modes + PART_OF_A_MODE * (parts - modes).max(0.0) + if self.keeps_modes { 0.0 } else { UNUSED };
-        // Flows that leave only noise, and that keep coming back, are real even if no guard says when. Their error
-        // is then half that of the runs and half their own.
-        let is_real = self.flows_at_noise
-            && modes > 1.0
-            && self.found.visits.len() >= RETURNS * self.found.flows.len()
-            && self.covers;
-        let error =
-            self.rehearsed.map_or(self.error, |rehearsed| self.error * (rehearsed / self.error).powf(REHEARSAL));
-        score(error, size).min(if is_real { score(error.sqrt(), size + 1.0) } else { f64::INFINITY })
-    }
-
     /// One line for the log.
     pub fn summary(&self) -> String {
         format!(
@@ -341,99 +290,4 @@ impl Candidate {
         self.automaton = Automaton::new(parts)?;
         Ok(errors.map_or(f64::INFINITY, |errors| over_noise(&errors, noise).sqrt()))
     }
-}
-
-pub(super) fn mode(problem: &Problem, index: usize, flow: &Flow) -> Mode {
-    let targets = problem.groups.iter().flat_map(|group| &group.targets);
-    let mut flow: Vec<_> =
-        targets.zip(flow.iter().flatten()).map(|(target, formula)| formula.equation(*target)).collect();
-    flow.sort_by_key(|equation| problem.data.variables().signal(equation.target).0);
-    Mode { name: format!("m{}", index + 1), flow }
-}
-
-fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timing: Timing) -> Parts {
-    let data = problem.data;
-    let location = |(index, &mode): (usize, &crate::automaton::ModeId)| {
-        let copy = structure.modes[..index].iter().filter(|other| **other == mode).count();
-        let shared = structure.modes.iter().filter(|other| **other == mode).count() > 1;
-        let suffix = if shared { char::from(b'a' + copy as u8).to_string() } else { String::new() };
-        Location { name: format!("m{}{suffix}", mode.0 + 1), mode, seen: seen(problem, found, structure, index) }
-    };
-    let accuracy = |(i, (signal, noise)): (usize, (crate::expr::VarId, f64))| {
-        let worst = found.scales.iter().map(|scales| scales[i]).fold(noise, f64::max);
-        Accuracy {
-            signal,
-            noise,
-            tolerance: data.tolerance(signal).filter(|stated| *stated >= worst).unwrap_or(TOLERANCE_IN_SIGMAS * worst),
-            free_run: None,
-            deviation: 0.0,
-        }
-    };
-    let mut edges = structure.edges.clone();
-    if !problem.is_exact() {
-        keep_off_levels(problem, &mut edges);
-        guards::share_borders(&mut edges);
-    }
-    let durations = data.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));
-    let first = &found.visits[0];
-    let mut values = problem.grid.state(first.samples.start);
-    let row = (*first.rows.start()).max(if data.is_discrete() { data.depth() } else { 0 }).min(*first.rows.end());
-    for (id, _) in data.variables().iter() {
-        values[id.0] = data.traces[first.trace]
-            .column(id)
-            .get(row)
-            .copied()
-            .unwrap_or(problem.grid.values[id.0][problem.grid.sample(first.trace, row)]);
-    }
-    if !data.is_discrete() {
-        data.variables()
-            .memory()
-            .iter()
-            .zip(found.guess(problem, first, &data.variables().memory(), row))
-            .for_each(|(id, value)| values[id.0] = value);
-    }
-    Parts {
-        name: data.spec.name.clone(),
-        layout: data.spec.layout.clone(),
-        variables: data.variables().clone(),
-        timing,
-        period: crate::expr::rounded(data.period, 12),
-        horizon: crate::expr::rounded(median(durations).unwrap_or(0.0).max(data.period), 12),
-        modes: found.flows.iter().enumerate().map(|(index, flow)| mode(problem, index, flow)).collect(),
-        locations: structure.modes.iter().enumerate().map(location).collect(),
-        edges,
-        start: Start {
-            location: structure.locations[0],
-            values: values.into_iter().map(|x| if x.is_finite() { x } else { 0.0 }).collect(),
-        },
-        accuracy: data
-            .variables()
-            .predicted()
-            .into_iter()
-            .zip(noise_levels(problem))
-            .enumerate()
-            .map(accuracy)
-            .collect(),
-    }
-}
-
-/// The values that each variable took in a location.
-fn seen(problem: &Problem, found: &Segmentation, structure: &Structure, location: usize) -> Vec<Bounds> {
-    let visits =
-        || found.visits.iter().zip(&structure.locations).filter(|(_, own)| own.0 == location).map(|(visit, _)| visit);
-    let bounds = |(id, _)| {
-        let of_visit = |visit: &super::switches::Visit| {
-            let trace = &problem.data.traces[visit.trace];
-            match trace.column(id).get(visit.rows.clone()) {
-                _ if id == Variables::DWELL => {
-                    (0.0, trace.time()[*visit.rows.end()] - trace.time()[*visit.rows.start()] + problem.data.period)
-                }
-                Some(rows) => extremes(rows.iter().copied()),
-                None => extremes(found.values(problem)[id.0][visit.samples.clone()].iter().copied()),
-            }
-        };
-        let (low, high) = extremes(visits().map(of_visit).flat_map(<[f64; 2]>::from).filter(|x| x.is_finite()));
-        if low <= high { Bounds { low, high } } else { Bounds { low: 0.0, high: 0.0 } }
-    };
-    problem.data.variables().iter().map(bounds).collect()
 }
