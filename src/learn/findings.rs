@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Segment;
 use super::candidate::Candidate;
-use super::prepare::Data;
+use super::prepare::{Data, TOLERANCE_IN_SIGMAS};
 
 use crate::automaton::Timing;
 use crate::expr::{number, rounded};
@@ -151,7 +151,12 @@ impl Findings {
             best.automaton.accuracy.iter().any(|own| own.free_run.is_none_or(|error| error > MISFIT * own.noise));
         let unexplained = self.unexplained_rows as f64 > MANY_UNEXPLAINED * self.rows as f64;
         for accuracy in &best.automaton.accuracy {
-            if let Some(stated) = data.tolerance(accuracy.signal).filter(|stated| *stated < accuracy.tolerance) {
+            // A model's own tolerance is never below what a solver can keep to, though its runs may be.
+            let is_missed = |stated: &f64| {
+                *stated < accuracy.tolerance
+                    && accuracy.free_run.is_none_or(|error| TOLERANCE_IN_SIGMAS * error > *stated)
+            };
+            if let Some(stated) = data.tolerance(accuracy.signal).filter(is_missed) {
                 let (name, met) = (&data.variables()[accuracy.signal].name, number(rounded(accuracy.tolerance, 2)));
                 advice.push(format!(
                     "No flows keep `{name}` within the tolerance {}. These keep it within {met}.",

@@ -275,37 +275,48 @@ impl<'a> Labelling<'a> {
         self.looseness = looseness;
     }
 
-    /// The cheapest labels of one trace and their cost, by the Viterbi algorithm.
+    /// The cheapest labels of one trace and their cost.
     fn best_path(&self, probes: Range<usize>) -> (Vec<u8>, f64) {
-        let (count, limit, unit) = (self.count(), self.problem.limit(), 1.0 / self.looseness);
+        // With the usual numbers of modes known, the compiler keeps the totals in registers.
+        match self.count() {
+            0 => self.viterbi(probes, &mut [0.0; 1]),
+            1 => self.viterbi(probes, &mut [0.0; 2]),
+            2 => self.viterbi(probes, &mut [0.0; 3]),
+            3 => self.viterbi(probes, &mut [0.0; 4]),
+            4 => self.viterbi(probes, &mut [0.0; 5]),
+            count => self.viterbi(probes, &mut vec![0.0; count + 1]),
+        }
+    }
+
+    /// The Viterbi algorithm. `totals` has a 0 for each mode, and one for no mode.
+    #[inline(always)]
+    fn viterbi(&self, probes: Range<usize>, totals: &mut [f64]) -> (Vec<u8>, f64) {
+        let (count, limit, unit) = (totals.len() - 1, self.problem.limit(), 1.0 / self.looseness);
         let columns: Vec<&[f32]> = self.modes.iter().map(|mode| &mode.costs[probes.clone()]).collect();
-        // Entering a mode has the price, so that a transition between two modes costs no more than a direct change.
-        let mut totals = vec![0.0; count + 1];
+        let (columns, live) = (&columns[..count], &self.problem.live[probes.clone()]);
         let mut came_from = vec![0u8; probes.len() * (count + 1)];
-        let mut best = 0;
-        for (i, from) in came_from.chunks_exact_mut(count + 1).enumerate() {
-            let least = totals[best];
-            let mut next_best = 0;
-            for (state, from) in from.iter_mut().enumerate() {
+        let (mut best, mut least) = (0, 0.0);
+        for (i, (from, live)) in came_from.chunks_exact_mut(count + 1).zip(live).enumerate() {
+            let (mut next_best, mut next_least) = (0, f64::INFINITY);
+            for (state, (from, total)) in from.iter_mut().zip(&mut *totals).enumerate() {
+                // Entering a mode has the price, so that a transition between two costs no more than a direct change.
                 let (price, cost) = match columns.get(state) {
                     Some(costs) => (self.switch_price, f64::from(costs[i]) * unit),
-                    None => (f64::MIN_POSITIVE.sqrt(), if self.problem.live[probes.start + i] { limit } else { 0.0 }),
+                    None => (f64::MIN_POSITIVE.sqrt(), if *live { limit } else { 0.0 }),
                 };
-                let stay = totals[state] <= least + price;
-                *from = if stay { state } else { best } as u8;
-                totals[state] = totals[state].min(least + price) + cost;
-                if totals[state] < totals[next_best] {
-                    next_best = state;
+                (*from, *total) =
+                    if *total <= least + price { (state as u8, *total + cost) } else { (best, least + price + cost) };
+                if *total < next_least {
+                    (next_best, next_least) = (state as u8, *total);
                 }
             }
-            best = next_best;
+            (best, least) = (next_best, next_least);
         }
-        let total = totals[best];
         let mut labels = vec![UNEXPLAINED; probes.len()];
         for (label, from) in labels.iter_mut().zip(came_from.chunks_exact(count + 1)).rev() {
-            *label = if best == count { UNEXPLAINED } else { best as u8 };
-            best = usize::from(from[best]);
+            *label = if usize::from(best) == count { UNEXPLAINED } else { best };
+            best = from[usize::from(best)];
         }
-        (labels, total)
+        (labels, least)
     }
 }

@@ -15,7 +15,7 @@ pub(super) use thin::{STEP, Thinned, swing};
 use rayon::prelude::*;
 
 use super::numeric::{median, spread};
-use crate::automaton::{Role, Timing, Variables};
+use crate::automaton::{Bounds, Role, Timing, Variables};
 use crate::expr::VarId;
 use crate::statistics::size;
 use crate::{Spec, Trace};
@@ -33,7 +33,7 @@ pub(super) struct Data {
     pub traces: Vec<Trace>,
     /// The range of each signal by [`VarId`], or its magnitude if it is constant. Never 0.
     pub sizes: Vec<f64>,
-    /// The noise of each signal by [`VarId`].
+    /// The noise of each state and output by [`VarId`].
     pub noise: Vec<Noise>,
     /// The median time between rows.
     pub period: f64,
@@ -46,8 +46,12 @@ impl Data {
         let mut spec = spec.clone();
         clean::hold_stepping_inputs(&mut spec.variables, traces);
         let ids: Vec<VarId> = spec.variables.iter().map(|(id, _)| id).collect();
-        let noise: Vec<Noise> = ids.par_iter().map(|&id| Noise::estimate(traces, id)).collect();
-        let bulks: Vec<_> = ids.iter().map(|&id| clean::bulk(traces, id)).collect();
+        let predicted = spec.variables.predicted();
+        let measure = |&id: &VarId| match predicted.contains(&id) {
+            true => (Noise::estimate(traces, id), clean::bulk(traces, id)),
+            false => (Noise::default(), Bounds { low: 0.0, high: 0.0 }),
+        };
+        let (noise, bulks): (Vec<Noise>, Vec<Bounds>) = ids.par_iter().map(measure).unzip();
         let intervals = traces.iter().flat_map(|trace| {
             let time = trace.time();
             spread(time.len().saturating_sub(1), PERIOD_SAMPLES).map(|row| time[row + 1] - time[row])
