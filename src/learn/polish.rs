@@ -18,6 +18,8 @@ const GROWTH: usize = 4;
 
 /// Runs across this many visits show a cycle's timing. Much longer ones graze guards, and their slopes are erratic.
 const ENOUGH_VISITS: usize = 6;
+/// They must also span this many swings, since spurious modes make visits short.
+const ENOUGH_SWINGS: usize = 12;
 /// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
 const AT_NOISE: f64 = 1.2;
 /// Residuals that are nothing but noise have no more redundancy than this.
@@ -28,8 +30,8 @@ const LOST: f64 = 0.12;
 pub(super) const FAR_OFF: f64 = 0.3;
 /// The shortest horizon spans this many samples of the grid, enough to pin down a start.
 const LEAST_SAMPLES: usize = 12;
-/// Runs across fewer visits than this leave only noise under many a wrong model.
-const PROVING_VISITS: usize = 2;
+/// A run across this many visits still takes each edge within a few rows of where the traces do.
+const FOLLOWED_VISITS: usize = 2;
 /// Switches that no guard explains are real if starting anew at each leaves no more than this share of the error.
 const STRAY_GAIN: f64 = 0.5;
 
@@ -189,11 +191,12 @@ impl<'a> Polisher<'a> {
     }
 
     /// Fits at ever longer horizons, for as long as runs follow the traces. The last stage is the one to keep.
-    fn climb(&self, horizons: &[usize]) -> Vec<Stage<'a>> {
-        let visit = self.runs.problem.data.rows() / self.runs.found.visits.len();
+    ///
+    /// A model that leaves only noise over `proving` rows is taken to be right.
+    fn climb(&self, horizons: &[usize], proving: usize) -> Vec<Stage<'a>> {
         let mut stages = vec![self.stage(horizons[0], None, true)];
         // A model that leaves only noise needs just one longer horizon, to pin down how its cycles keep time.
-        let enough = horizons[1..].iter().find(|rows| **rows >= ENOUGH_VISITS * visit).or(horizons[1..].last());
+        let enough = horizons[1..].iter().find(|rows| **rows >= proving).or(horizons[1..].last());
         if let Some(&horizon) = enough.filter(|_| stages[0].uncut.at_noise) {
             let stage = self.stage(horizon, stages.last(), self.effort.is_final());
             if stage.uncut.at_noise {
@@ -204,7 +207,7 @@ impl<'a> Polisher<'a> {
         for &horizon in &horizons[1..] {
             let (stage, last) = (self.stage(horizon, stages.last(), false), &stages[stages.len() - 1]);
             // A system that is sensitive to its start can't be followed far, and trying would bend a good model.
-            let is_proven = last.cut.at_noise && last.horizon >= PROVING_VISITS * visit;
+            let is_proven = last.cut.at_noise && last.horizon >= proving;
             if stage.cut.lost || (is_proven && stage.cut.error > AT_NOISE * last.cut.error) {
                 break;
             }
@@ -263,11 +266,12 @@ pub(super) fn polish(
     let (is_rough, fitted) = (is_settled || !effort.is_final(), &candidate.fitted);
     let (parameters, polisher) =
         (&tunable.parameters, Polisher { tunable: &tunable, runs: &runs, noise, effort, is_rough, fitted });
-    let (horizons, judged) = horizons.of(problem.grid.stride, effort);
-    let mut stages = if is_settled { polisher.resume(&horizons[judged..]) } else { polisher.climb(&horizons) };
-    stages.drain(..stages.partition_point(|stage| stage.horizon < horizons[judged]).min(stages.len() - 1));
     let visit = problem.data.rows() / runs.found.visits.len();
-    let is_proven = stages[stages.len() - 1].horizon >= (PROVING_VISITS * visit).min(horizons[horizons.len() - 1]);
+    let proving = (ENOUGH_VISITS * visit).max(ENOUGH_SWINGS * horizons.swing);
+    let (horizons, judged) = horizons.of(problem.grid.stride, effort);
+    let mut stages = if is_settled { polisher.resume(&horizons[judged..]) } else { polisher.climb(&horizons, proving) };
+    stages.drain(..stages.partition_point(|stage| stage.horizon < horizons[judged]).min(stages.len() - 1));
+    let is_proven = stages[stages.len() - 1].horizon >= proving.min(horizons[horizons.len() - 1]);
     if is_settled || !(problem.is_exact() || (is_proven && stages[stages.len() - 1].cut.at_noise)) {
         polisher.blend(&mut stages);
     }
@@ -321,9 +325,9 @@ pub(super) fn follow(
         is_rough: true,
         fitted: &candidate.fitted,
     };
-    // Such a run takes each edge where the rows do, or within a few of them.
+
     let visit = problem.data.rows() / candidate.found.visits.len();
-    let horizon = (PROVING_VISITS * visit).max(horizons.least_judged);
+    let horizon = (FOLLOWED_VISITS * visit).max(horizons.least_judged);
     let shots = polisher.shots(horizon, candidate.has_strays, problem.data.rows());
     shots.fitted(&polisher.begin(&shots, None, Effort::BRIEF.steps))
 }

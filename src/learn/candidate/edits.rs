@@ -41,8 +41,11 @@ pub(in crate::learn) fn edits(problem: &Problem, candidate: &Candidate) -> Vec<E
     let mut edits = Vec::new();
     for (index, edge) in edges.iter().enumerate() {
         let (ends, clauses) = ([edge.from, edge.to], &edge.guard.0);
-        let is_only_exit = edge.from != edge.to && edges.iter().filter(|other| other.from == edge.from).count() == 1;
-        let mut changes: Vec<Change> = (!is_only_exit).then_some(Change::Remove).into_iter().collect();
+        let others = || edges.iter().filter(|other| other.from != other.to);
+        let is_spare = edge.from == edge.to
+            || (others().filter(|other| other.from == edge.from).count() > 1
+                && others().filter(|other| other.to == edge.to).count() > 1);
+        let mut changes: Vec<Change> = is_spare.then_some(Change::Remove).into_iter().collect();
         changes.extend((0..clauses.len()).filter(|_| clauses.len() > 1).map(Change::WithoutClause));
         for (i, clause) in clauses.iter().enumerate().filter(|(_, clause)| clause.len() > 1) {
             changes.extend((0..clause.len()).map(|j| Change::WithoutInequality(i, j)));

@@ -169,7 +169,9 @@ impl Candidate {
 
     /// The same with the visits of its own runs and a further fit, unless that is worse.
     pub fn refitted(&self, problem: &Problem, horizons: &Horizons) -> Result<Self> {
-        let Some(mut refitted) = self.on_own_visits(problem, horizons)? else { return Ok(self.clone()) };
+        let Some(mut refitted) = self.on_own_visits(problem, horizons)? else {
+            return Ok(Self { keeps_modes: false, ..self.clone() });
+        };
         refitted.polish(problem, horizons, Effort::BRIEF)?;
         Ok(if refitted.at_noise || refitted.score() < self.score() + SAME_SCORE { refitted } else { self.clone() })
     }
@@ -186,6 +188,7 @@ impl Candidate {
         self.polish(problem, horizons, Effort::FULL)?;
         self.rehearse(problem, horizons);
         let own = self.is_continuous().then(|| self.on_own_visits(problem, horizons)).transpose()?;
+        self.keeps_modes &= self.at_noise || !matches!(own, Some(None));
         let Some(mut own) = own.flatten() else { return Ok(self) };
         own.free_run(problem, &noise_levels(problem))?;
         Ok(own)
@@ -204,12 +207,12 @@ impl Candidate {
     pub fn unthinned(&self, problem: &Problem, rows: &[Vec<usize>], horizons: &Horizons) -> Result<Self> {
         let found = self.found.unthinned(problem, rows);
         let structure = Structure { edges: self.automaton.edges.clone(), ..self.structure.clone() };
-        let timing = problem.data.spec.timing.unwrap_or(self.automaton.timing);
+
         let moved = |(outset, last): &(Outset, usize)| {
             (Outset { row: rows[outset.trace][outset.row], ..outset.clone() }, rows[outset.trace][*last])
         };
         let candidate = Self {
-            automaton: Automaton::new(assemble(problem, &found, &structure, timing))?,
+            automaton: Automaton::new(assemble(problem, &found, &structure, self.automaton.timing))?,
             flow_error: found.error(problem),
             found,
             structure,

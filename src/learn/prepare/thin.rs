@@ -4,7 +4,7 @@
 
 use super::Data;
 use crate::Trace;
-use crate::automaton::Role;
+use crate::automaton::{Role, Timing};
 use crate::expr::VarId;
 use crate::learn::numeric::{mean, median};
 
@@ -57,7 +57,9 @@ impl Thinned {
         let coarsest = data.traces.iter().map(period).fold(0.0, f64::max) / data.period;
         let factor =
             (data.rows() / LEAST_ROWS).min(swing / ROWS_A_SWING).max((coarsest as usize).min(swing / FEWEST_A_SWING));
-        (factor > 1 && !data.is_discrete() && data.traces.iter().all(|trace| trace.rows() > 0)).then_some(())?;
+        // Averages would blur what happens at the rate of the rows.
+        let is_continuous = data.spec.timing.is_none_or(|timing| timing == Timing::Continuous);
+        (factor > 1 && is_continuous && data.traces.iter().all(|trace| trace.rows() > 0)).then_some(())?;
         let own =
             |trace: &Trace| ((factor as f64 * data.period / period(trace)).round() as usize).clamp(1, trace.rows());
         let rows: Vec<Vec<usize>> = data.traces.iter().map(|trace| kept_rows(data, trace, own(trace))).collect();
@@ -65,8 +67,7 @@ impl Thinned {
             data.traces.iter().zip(&rows).map(|(trace, rows)| averaged(data, trace, rows, own(trace))).collect();
         let mut thinned = Data::new(&data.spec, &traces.iter().collect::<Vec<_>>());
         // A controller's rate does not show in averages, and nor does a window or a tolerance in rows mean the same.
-        (thinned.spec.timing, thinned.spec.window, thinned.spec.step) =
-            (Some(crate::automaton::Timing::Continuous), None, None);
+        (thinned.spec.timing, thinned.spec.window, thinned.spec.step) = (Some(Timing::Continuous), None, None);
         let left = |id: &VarId| thinned.noise[id.0].absolute * (factor as f64).sqrt() / data.noise[id.0].absolute;
         let is_coloured = data.variables().predicted().iter().all(|id| left(id) > COLOURED);
         Some(Self { data: thinned, factor, rows, is_coloured })
