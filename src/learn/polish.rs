@@ -78,7 +78,9 @@ pub(super) struct Horizons {
 
 impl Horizons {
     pub fn new(longest: usize, swing: usize) -> Self {
-        let shorter = |rows: &usize| Some(rows / GROWTH).filter(|rows| *rows >= LEAST_SAMPLES);
+        // Even the shortest traces get two, or a poor start would have no shorter pieces to recover on.
+        let least = |rows: usize| if rows == longest { LEAST_SAMPLES / 2 } else { LEAST_SAMPLES };
+        let shorter = |rows: &usize| Some(rows / GROWTH).filter(|next| *next >= least(*rows));
         let mut all: Vec<usize> = std::iter::successors(Some(longest.min(Effort::FULL.rows)), shorter).collect();
         all.reverse();
         Self { swing, least_judged: (swing / 2).min(all[all.len().saturating_sub(2)]), all }

@@ -10,7 +10,7 @@ use crate::learn::numeric::{extremes, median};
 use crate::learn::switches::Segmentation;
 
 /// A turn is at the wall if it is within this share of the range from the furthest one.
-const NEAR: f64 = 0.1;
+const NEAR: f64 = 0.15;
 /// A turn is the furthest of this many samples to either side.
 const REACH: usize = 3;
 /// The share of its speed that a body is first taken to keep. The joint fit moves it.

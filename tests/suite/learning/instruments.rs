@@ -84,3 +84,19 @@ fn the_levels_of_a_held_input_are_modes_with_guards_between_them() {
         assert!(is_clear, "{:?}", inequalities(&learned.automaton));
     }
 }
+
+#[test]
+fn a_small_disturbance_does_not_turn_a_thermostat_into_a_clock() {
+    let mut plant = plants::heater();
+    for (seed, pace) in [(1, 1.1), (2, 1.3), (3, 0.9), (4, 1.5)] {
+        let mut model = Model::new("disturbed", Timing::Continuous, 0.1);
+        let x = model.state("x", 0.0);
+        let draught = model.input("draught", false, move |t| 0.06 * (pace * t).sin());
+        let on = model.location("on", [(x, affine(8.13, [(-0.317, x), (1.0, draught)]))]);
+        let off = model.location("off", [(x, affine(2.71, [(-0.193, x), (1.0, draught)]))]);
+        model.edge(on, off, [vec![is(x, AtLeast, 22.37)]], []);
+        model.edge(off, on, [vec![is(x, AtMost, 17.61)]], []);
+        plant.training = vec![model.record(&[18.0], 1000)];
+        assert_matches(&learn(plant.spec, &plant.noisy(0.006, seed)), &plant, 0.05);
+    }
+}
