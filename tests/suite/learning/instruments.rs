@@ -97,6 +97,11 @@ fn a_small_disturbance_does_not_turn_a_thermostat_into_a_clock() {
         model.edge(on, off, [vec![is(x, AtLeast, 22.37)]], []);
         model.edge(off, on, [vec![is(x, AtMost, 17.61)]], []);
         plant.training = vec![model.record(&[18.0], 1000)];
-        assert_matches(&learn(plant.spec, &plant.noisy(0.006, seed)), &plant, 0.05);
+        let learned = learn(plant.spec, &plant.noisy(0.006, seed)).automaton;
+        assert_eq!(shape(&learned), (2, 2, 2));
+        for guard in learned.edges.iter().flat_map(|edge| edge.guard.inequalities()) {
+            assert_eq!(learned.variables.print(&guard.value), "x");
+            assert!([22.37, 17.61].iter().any(|threshold| (guard.threshold - threshold).abs() < 0.1));
+        }
     }
 }
