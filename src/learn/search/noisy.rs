@@ -37,13 +37,13 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
         let plain = scale.plain();
         let problem = match plain.calibrated() {
             // Short windows also miss the noise if most of them hold a switch, so the noise alone gets its chance.
-            Some(_) if try_at_noise(&mut pool, &plain)? => return pool.choose(),
+            Some(_) if try_at_noise(&mut pool, &plain)? => return end(pool, &plain),
             Some(calibrated) => problem.get_or_init(|| calibrated),
             None => problem.get_or_init(|| plain),
         };
         tight.push(modes::improve(modes::cover(problem, pool.known_flows())));
         if try_tight(&mut pool, &tight[tight.len() - 1])? {
-            return pool.choose();
+            return end(pool, problem);
         }
     }
     let (mut finalists, sizes) = if let Some(thinned) = thinned {
@@ -63,6 +63,7 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     progress("fitting the best model to all rows");
     let problem_of =
         |own: &Candidate| problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(own, problem));
+    pool.merge_spare_modes(problem_of)?;
     let bar = finalists.iter().map(|own| own.score() + CONTENDS).fold(f64::INFINITY, f64::min);
     let own = pool.finalists(if finalists.is_empty() { FINALISTS } else { 1 }, problem_of);
     let own = own.into_par_iter().filter(|(_, own)| own.score() <= bar);
@@ -70,6 +71,14 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     log::info!("finalists:");
     finalists.iter().for_each(|own| log::info!("{}", own.summary()));
     choose(data, finalists, sizes)
+}
+
+/// Ends the search at the candidate that `problem` has just given.
+fn end(mut pool: Pool, problem: &Problem) -> Result<Choice> {
+    if !pool.data.has_tolerances() {
+        pool.merge_spare_modes(|_| Some(problem))?;
+    }
+    pool.choose()
 }
 
 /// The flows within ε on each grid. Their candidates go to the pool.
@@ -104,7 +113,9 @@ fn on_thinned(
         let grid = Grid::new(pool.data, thinned.stride(candidate.stride));
         candidate.unthinned(&Problem::new(pool.data, &grid, groups, None), &thinned.rows, &pool.horizons)
     };
-    let finalists = own.finalists(FINALISTS, |own| problems.iter().find(|problem| sizes::is_on(own, problem)));
+    let problem_of = |own: &Candidate| problems.iter().find(|problem| sizes::is_on(own, problem));
+    own.merge_spare_modes(problem_of)?;
+    let finalists = own.finalists(FINALISTS, problem_of);
     Ok((finalists.into_par_iter().map(unthinned).collect::<Result<_>>()?, own.sizes()))
 }
 

@@ -163,6 +163,23 @@ impl<'a> Pool<'a> {
         Ok(built)
     }
 
+    /// Merges modes of a candidate that leaves only noise, for as long as that does as well. Noisy terms bias the
+    /// probes, so the loop may have found one flow twice.
+    pub fn merge_spare_modes<'p>(&mut self, problem_of: impl Fn(&Candidate) -> Option<&'p Problem<'p>>) -> Result<()> {
+        /// A spare mode's coefficients fit less than this share of the noise.
+        const SPARE: f64 = 0.01;
+        while let Some(best) = self.best().filter(|best| best.at_noise && !self.data.is_discrete())
+            && let Some(problem) = problem_of(best)
+            && let Some(found) = best.found.with_one_mode_less(problem)
+            && let Some(merged) = Candidate::new(problem, &found, &self.horizons, Effort::FULL)?
+            && (merged.at_noise && self.allows(&merged) && merged.error < (1.0 + SPARE) * best.error)
+        {
+            self.candidates.retain(|own| !own.at_noise);
+            self.extend([merged]);
+        }
+        Ok(())
+    }
+
     /// The best `count` relays and limits of a candidate, each with whether its switches may move.
     pub fn relays(problem: &Problem, parent: &Candidate, count: usize) -> Vec<(Relay, bool)> {
         let relays = relay::relays(problem, &parent.found).into_iter().take(count).zip(0..);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Segmentation, Switch, Visit, noise_levels, stretches};
 use crate::learn::modes::{Flow, Problem};
-use crate::learn::numeric::least_by;
+use crate::learn::numeric::{least_by, spread};
 
 impl Segmentation {
     /// Drops each mode whose visits other flows follow as well, and moves each visit to a flow that follows it
@@ -51,6 +51,33 @@ impl Segmentation {
             changed |= std::mem::replace(&mut visit.mode, mode) != mode;
         }
         changed
+    }
+
+    /// The same with one flow for the two modes that the probes tell apart least. `None` if they tell all apart clearly.
+    pub fn with_one_mode_less(&self, problem: &Problem) -> Option<Self> {
+        /// One flow for two that really differ raises the mean cost of their probes by more than this factor.
+        const ALIKE: f64 = 1.25;
+        /// Enough probes of each mode for that mean.
+        const PLACES: usize = 500;
+        let sample = |mode: usize| {
+            let visits = self.visits.iter().filter(|visit| visit.mode == mode);
+            let all: Vec<usize> = visits.flat_map(|visit| problem.core(&visit.samples)).collect();
+            spread(all.len(), PLACES).map(|i| all[i]).collect::<Vec<_>>()
+        };
+        let samples: Vec<Vec<usize>> = (0..self.flows.len()).map(sample).collect();
+        let joint = |(a, b): (usize, usize)| {
+            let flow = problem.refit(&[&samples[a][..], &samples[b]].concat(), &[&self.flows[a], &self.flows[b]]);
+            let rise = |mode: usize| {
+                problem.mean_cost(&flow, &samples[mode]) / problem.mean_cost(&self.flows[mode], &samples[mode])
+            };
+            (0.5 * (rise(a) + rise(b)), a, b, flow)
+        };
+        let pairs = (0..self.flows.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        let (_, kept, dropped, flow) = least_by(pairs.map(joint), |own| own.0).filter(|own| own.0 < ALIKE)?;
+        let mut merged = self.clone();
+        merged.visits.iter_mut().filter(|visit| visit.mode == dropped).for_each(|visit| visit.mode = kept);
+        merged.flows[kept] = flow;
+        Some(merged.relocated(problem))
     }
 
     /// The visits of one mode, cut at these samples of the grid. `None` if too little is left between the cuts.

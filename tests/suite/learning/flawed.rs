@@ -111,3 +111,11 @@ fn noisy_traces_may_differ_in_their_periods() {
     assert_matches(&learned, &plant, ROUGH);
     assert_eq!(learned.findings.unexplained_rows, 0);
 }
+
+#[test]
+fn biased_probes_leave_no_spare_mode() {
+    let plant = plants::servo();
+    for seed in 0..5 {
+        assert_matches(&learn(plant.spec, &plant.noisy(0.001, seed)), &plant, ROUGH);
+    }
+}
