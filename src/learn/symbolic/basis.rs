@@ -1,22 +1,11 @@
 //! An orthonormal basis that grows by a column at a time: least squares for the small fits inside a search.
 
+use crate::learn::numeric::dot;
+
 /// A column that the basis reproduces to this share of its length adds nothing but rounding error.
 const DEPENDENT: f64 = 1e-10;
 /// A difference of squared lengths below this share of the larger is rounding error.
 pub(super) const CANCELLED: f64 = 1e-14;
-
-/// Sums in several lanes at once, which the compiler vectorises.
-pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    const LANES: usize = 8;
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            sums[lane] += a[lane] * b[lane];
-        }
-    }
-    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
-}
 
 /// `to += factor * values`.
 pub(super) fn add_scaled(to: &mut [f64], factor: f64, values: &[f64]) {

@@ -1,11 +1,12 @@
 //! From the best fit to the formula that the learner gets: with standard errors, and with no needless digits.
 
-use super::basis::{Basis, add_scaled, dot};
+use super::basis::{Basis, add_scaled};
 use super::evaluate::{evaluate, sites, total};
 use super::fit::{Fit, constants};
 use super::form::Sum;
 use super::samples::Samples;
 use crate::learn::numeric::decimal::shorten;
+use crate::learn::numeric::dot;
 use crate::learn::regressor::Formula;
 
 /// Short decimals may make the residuals this many times as large in variance,

@@ -5,10 +5,11 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::basis::{Basis, dot};
+use super::basis::Basis;
 use super::evaluate::{Site, Values, evaluate, sites};
 use super::form::{CONSTANT_COST, Path, Sum, is_fitted};
 use super::samples::Samples;
+use crate::learn::numeric::dot;
 use crate::learn::numeric::least_by;
 
 /// A formula with fitted constants.

@@ -6,13 +6,14 @@
 use std::f64::consts::FRAC_PI_2;
 use std::slice::from_ref;
 
-use super::basis::{Basis, CANCELLED, add_scaled, dot};
+use super::basis::{Basis, CANCELLED, add_scaled};
 use super::evaluate::{Site, multiply, sites, total};
 use super::fit::{Constant, Solved, constants};
 use super::form::{CONSTANT_COST, Factor, Sum, Term, is_fitted};
 use super::library::{Entry, Library};
 use super::samples::Samples;
 use crate::expr::Func;
+use crate::learn::numeric::dot;
 use crate::learn::numeric::least_by;
 
 /// Factors are picked from this many of the cheapest monomials, and so are the terms of inner sums.

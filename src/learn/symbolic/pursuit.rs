@@ -1,7 +1,8 @@
 //! Sparse regression over many correlated columns: forward selection with a beam.
 
-use super::basis::{Basis, CANCELLED, add_scaled, dot};
+use super::basis::{Basis, CANCELLED, add_scaled};
 use super::samples::Samples;
+use crate::learn::numeric::dot;
 
 /// A regressor, and what it adds to the cost of a formula.
 #[derive(Clone)]

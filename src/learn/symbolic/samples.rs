@@ -55,9 +55,8 @@ impl Samples {
             1 => sums::<1>(column, weights, values),
             2 => sums::<2>(column, weights, values),
             4 => sums::<4>(column, weights, values),
-            width => {
-                column.extend(weights.chunks(width).zip(values.chunks(width)).map(|(w, x)| super::basis::dot(w, x)))
-            }
+            width => column
+                .extend(weights.chunks(width).zip(values.chunks(width)).map(|(w, x)| crate::learn::numeric::dot(w, x))),
         }
     }
 
