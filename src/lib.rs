@@ -17,32 +17,27 @@
 //! # Ok::<(), modeforge::Error>(())
 //! ```
 
-pub mod automaton;
 pub mod check;
+pub mod data;
 pub mod error;
-pub mod export;
 pub mod expr;
-pub mod import;
 pub mod init;
 pub mod learn;
+pub mod model;
 pub mod report;
 pub mod results;
 pub mod simulate;
 pub mod spec;
-pub mod trace;
 
-mod cells;
 mod fault;
-mod interchange;
-mod layout;
+mod formats;
 mod limits;
-mod names;
-mod sets;
-mod statistics;
+mod numeric;
 mod syntax;
 mod text;
 
-pub use automaton::Automaton;
+pub use data::{self as trace, Trace};
 pub use error::{Error, Result};
+pub use formats::{export, import};
+pub use model::{self as automaton, Automaton};
 pub use spec::Spec;
-pub use trace::Trace;

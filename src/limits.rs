@@ -17,6 +17,8 @@ pub(crate) const COLUMNS: usize = 100_000;
 pub(crate) const SIGNALS: usize = 256;
 /// Variables, with derivatives and past samples.
 pub(crate) const VARIABLES: usize = 1000;
+/// Named constants in one model. Checking that each mention is listed costs their square.
+pub(crate) const PARAMETERS: usize = 10_000;
 /// The order of a differential equation. Samples in `f64` say nothing about higher derivatives.
 pub(crate) const ORDER: usize = 6;
 /// How many samples back a term may reach.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::Trace;
-use crate::cells::line;
+use crate::data::cells::line;
 use crate::learn::Learned;
 pub use crate::simulate::run_file::write_runs;
 

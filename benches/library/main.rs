@@ -13,11 +13,11 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use modeforge::automaton::Comparison::{AtLeast, AtMost};
-use modeforge::automaton::Timing;
 use modeforge::export::{Options, Target, export};
 use modeforge::import::{from_modelica, from_spaceex};
 use modeforge::learn::learn;
+use modeforge::model::Comparison::{AtLeast, AtMost};
+use modeforge::model::Timing;
 use modeforge::report::report;
 use modeforge::results::write_runs;
 use modeforge::simulate::simulate;

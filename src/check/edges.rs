@@ -2,8 +2,8 @@
 
 use super::Cause;
 use crate::Automaton;
-use crate::automaton::{Edge, Inequality, LocationId, Timing, Variables};
 use crate::expr::{Expr, VarId};
+use crate::model::{Edge, Inequality, LocationId, Timing, Variables};
 use crate::simulate::RunState;
 
 /// New switches may stray this many times as far from a guard or a reset as those in training did.

@@ -17,10 +17,10 @@ pub(crate) use monitor::{Monitor, Observer};
 pub(crate) use tally::Tally;
 pub use verdict::{Cause, Deviation, SignalError, Verdict};
 
-use crate::automaton::Accuracy;
+use crate::data::Stream;
 use crate::expr::VarId;
-use crate::statistics::size;
-use crate::trace::Stream;
+use crate::model::Accuracy;
+use crate::numeric::size;
 use crate::{Automaton, Error, Result, Trace};
 
 /// The rows that are predicted at a time, unless the caller says otherwise. Three times as many are fitted at once,
@@ -130,7 +130,7 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
         let accuracy = accuracy.filter(|accuracy| accuracy.tolerance.is_finite() && accuracy.tolerance > 0.0);
         accuracy.ok_or_else(|| invalid(&automaton.variables[signal].name, "it needs a tolerance above 0".into()))
     };
-    let mut parts = automaton.clone().into_parts();
+    let mut parts = automaton.clone().into_definition();
     parts.accuracy = automaton.variables.predicted().into_iter().map(accuracy).collect::<Result<_>>()?;
     Automaton::new(parts)
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::edges::{Edges, Side, switched};
 use super::{Cause, Event, Options, Tally, is_approximate};
-use crate::automaton::{Accuracy, Variables};
+use crate::model::{Accuracy, Variables};
 use crate::simulate::{Estimator, Outset, RunState, Simulator};
 use crate::{Automaton, Result, Trace};
 

@@ -133,7 +133,7 @@ impl fmt::Display for Verdict {
 
 impl Deviation {
     fn place(&self) -> String {
-        crate::trace::label(&self.trace, self.run.as_deref())
+        crate::data::label(&self.trace, self.run.as_deref())
     }
 }
 

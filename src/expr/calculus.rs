@@ -8,6 +8,7 @@ impl Expr {
         use Expr::{Const, Neg};
         match (op, a, b) {
             (_, Const(a), Const(b)) => Const(op.apply(a, b)),
+            (Op::Raise, a, Const(exponent)) => a.pow(exponent),
             (Op::Add | Op::Sub, a, Const(0.0)) | (Op::Mul | Op::Div, a, Const(1.0)) => a,
             (Op::Add, Const(0.0), b) | (Op::Mul, Const(1.0), b) => b,
             (Op::Sub, Const(0.0), b) | (Op::Mul, Const(-1.0), b) => -b,
@@ -108,19 +109,36 @@ impl Expr {
         }
     }
 
-    /// The partial derivative with respect to `by`.
+    /// The partial derivative with respect to a variable.
     pub fn derivative(&self, by: VarId) -> Expr {
+        self.partial(&Expr::Var(by))
+    }
+
+    /// The partial derivative with respect to `by`, which is a variable or a parameter.
+    pub(crate) fn partial(&self, by: &Expr) -> Expr {
         let one = || Expr::Const(1.0);
         match self {
             Expr::Const(_) => Expr::Const(0.0),
-            Expr::Var(id) => Expr::Const(f64::from(*id == by)),
-            Expr::Neg(a) => -a.derivative(by),
-            Expr::Binary(op @ (Op::Add | Op::Sub), a, b) => Self::binary(*op, a.derivative(by), b.derivative(by)),
+            Expr::Var(_) | Expr::Param(_) => Expr::Const(f64::from(self == by)),
+            Expr::Neg(a) => -a.partial(by),
+            Expr::Binary(op @ (Op::Add | Op::Sub), a, b) => Self::binary(*op, a.partial(by), b.partial(by)),
             Expr::Binary(op, a, b) => {
-                let (da, db, a, b) = (a.derivative(by), b.derivative(by), (**a).clone(), (**b).clone());
-                if *op == Op::Mul { da * b + a * db } else { da / b.clone() - a * db / b.pow(2.0) }
+                let (da, db, a, b) = (a.partial(by), b.partial(by), (**a).clone(), (**b).clone());
+                match op {
+                    Op::Mul => da * b + a * db,
+                    Op::Div => da / b.clone() - a * db / b.pow(2.0),
+                    Op::Raise => {
+                        let lower = Self::binary(Op::Raise, a.clone(), b.clone() - one());
+                        b * lower * da + self.clone() * a.call(Func::Log) * db
+                    }
+                    _ => {
+                        let lead = if *op == Op::Max { a - b } else { b - a };
+                        let is_first = Expr::Const(0.5) * (one() + lead.call(Func::Sign));
+                        is_first.clone() * da + (one() - is_first) * db
+                    }
+                }
             }
-            Expr::Pow(a, n) => Expr::Const(*n) * (**a).clone().pow(n - 1.0) * a.derivative(by),
+            Expr::Pow(a, n) => Expr::Const(*n) * (**a).clone().pow(n - 1.0) * a.partial(by),
             Expr::Call(func, a) => {
                 let x = (**a).clone();
                 let outer = match func {
@@ -134,7 +152,7 @@ impl Expr {
                     Func::Tanh => one() - self.clone().pow(2.0),
                     Func::Sign => Expr::Const(0.0),
                 };
-                outer * a.derivative(by)
+                outer * a.partial(by)
             }
         }
     }

@@ -1,15 +1,19 @@
 //! Real expressions: the one type that specs, flows, guards and resets are written in.
 
 mod calculus;
+mod parameter;
 mod print;
 mod program;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::sync::Arc;
+
+pub use parameter::Parameter;
 pub use print::{Power, Syntax, number, rounded};
 pub use program::Program;
 
-/// The index of a variable in [`Variables`](crate::automaton::Variables).
+/// The index of a variable in [`Variables`](crate::model::Variables).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VarId(pub usize);
 
@@ -67,7 +71,7 @@ impl Func {
     }
 }
 
-/// An arithmetic operator.
+/// An operation on two numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub enum Op {
@@ -75,6 +79,10 @@ pub enum Op {
     Sub,
     Mul,
     Div,
+    /// A power whose exponent reads parameters, and no variable.
+    Raise,
+    Min,
+    Max,
 }
 
 impl Op {
@@ -86,6 +94,11 @@ impl Op {
             Self::Sub => a - b,
             Self::Mul => a * b,
             Self::Div => a / b,
+            Self::Raise => power(a, b),
+            // Unlike `f64::min`, these keep a NaN, so that a run that has diverged is noticed.
+            Self::Min | Self::Max if a.is_nan() || b.is_nan() => f64::NAN,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
         }
     }
 }
@@ -97,9 +110,11 @@ pub enum Expr {
     Const(f64),
     /// A variable.
     Var(VarId),
+    /// A named constant. It carries its value, so an expression evaluates alike before and after it is bound.
+    Param(Arc<Parameter>),
     /// A negation.
     Neg(Box<Expr>),
-    /// A sum, difference, product or quotient.
+    /// An operation on two operands.
     Binary(Op, Box<Expr>, Box<Expr>),
     /// A power with a constant exponent.
     Pow(Box<Expr>, f64),
@@ -111,7 +126,7 @@ impl Expr {
     /// The direct operands.
     pub fn operands(&self) -> impl Iterator<Item = &Expr> {
         let pair = match self {
-            Self::Const(_) | Self::Var(_) => [None, None],
+            Self::Const(_) | Self::Var(_) | Self::Param(_) => [None, None],
             Self::Neg(a) | Self::Pow(a, _) | Self::Call(_, a) => [Some(&**a), None],
             Self::Binary(_, a, b) => [Some(&**a), Some(&**b)],
         };
@@ -142,10 +157,10 @@ impl Expr {
         found
     }
 
-    /// Rebuilds the tree with each number and variable replaced by `leaf`'s result, from left to right.
+    /// Rebuilds the tree with each number, parameter and variable replaced by `leaf`'s result, from left to right.
     pub fn map_leaves(&self, leaf: &mut impl FnMut(&Expr) -> Expr) -> Expr {
         match self {
-            Self::Const(_) | Self::Var(_) => leaf(self),
+            Self::Const(_) | Self::Var(_) | Self::Param(_) => leaf(self),
             Self::Neg(a) => -a.map_leaves(leaf),
             Self::Binary(op, a, b) => Self::binary(*op, a.map_leaves(leaf), b.map_leaves(leaf)),
             Self::Pow(a, exponent) => a.map_leaves(leaf).pow(*exponent),
@@ -171,6 +186,7 @@ impl Expr {
         match self {
             Self::Const(c) => *c,
             Self::Var(id) => values[id.0],
+            Self::Param(parameter) => parameter.value,
             Self::Neg(a) => -a.eval(values),
             Self::Binary(op, a, b) => op.apply(a.eval(values), b.eval(values)),
             Self::Pow(a, exponent) => power(a.eval(values), *exponent),

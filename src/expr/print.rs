@@ -1,6 +1,6 @@
 //! The one expression printer. Each target passes its syntax as data.
 
-use super::{Expr, Func, Op, VarId};
+use super::{Expr, Op, Parameter, VarId};
 
 /// How a target writes a power.
 pub enum Power<'a> {
@@ -14,10 +14,12 @@ pub enum Power<'a> {
 pub struct Syntax<'a> {
     /// Spells a variable.
     pub variable: &'a dyn Fn(VarId) -> String,
+    /// Spells a parameter.
+    pub parameter: &'a dyn Fn(&Parameter) -> String,
     /// Spells a number that is not negative.
     pub number: &'a dyn Fn(f64) -> String,
-    /// Spells a call, given the printed argument.
-    pub call: &'a dyn Fn(Func, &str) -> String,
+    /// Spells a call, given the function's name in a spec and the printed arguments.
+    pub call: &'a dyn Fn(&'static str, &str) -> String,
     /// Spells a power.
     pub power: Power<'a>,
     /// Whether `*` and `/` have a space on each side.
@@ -27,8 +29,9 @@ pub struct Syntax<'a> {
 impl<'a> Syntax<'a> {
     /// The syntax of specs and model files.
     pub fn native(variable: &'a dyn Fn(VarId) -> String) -> Self {
-        let call = &|func: Func, argument: &str| format!("{}({argument})", func.name());
-        Self { variable, number: &number, call, power: Power::Caret, spaced_products: false }
+        let call = &|name: &str, arguments: &str| format!("{name}({arguments})");
+        let parameter = &|parameter: &Parameter| parameter.name.clone();
+        Self { variable, parameter, number: &number, call, power: Power::Caret, spaced_products: false }
     }
 }
 
@@ -59,6 +62,7 @@ impl Expr {
             Expr::Const(c) if *c < 0.0 => format!("-{}", (syntax.number)(-c)),
             Expr::Const(c) => (syntax.number)(c.abs()),
             Expr::Var(id) => (syntax.variable)(*id),
+            Expr::Param(parameter) => (syntax.parameter)(parameter),
             Expr::Neg(a) => format!("-{}", a.operand(Binding::Atom, syntax)),
             Expr::Binary(op, a, b) => {
                 let (sign, left, right) = match (op, syntax.spaced_products) {
@@ -66,8 +70,21 @@ impl Expr {
                     (Op::Sub, _) => (" - ", Binding::Sum, Binding::Product),
                     (Op::Mul, spaced) => (if spaced { " * " } else { "*" }, Binding::Product, Binding::Power),
                     (Op::Div, spaced) => (if spaced { " / " } else { "/" }, Binding::Product, Binding::Power),
+                    (Op::Raise, _) if matches!(syntax.power, Power::Caret) => ("^", Binding::Atom, Binding::Atom),
+                    (Op::Raise | Op::Min | Op::Max, _) => {
+                        let name = match op {
+                            Op::Min => "min",
+                            Op::Max => "max",
+                            _ => "pow",
+                        };
+                        return (syntax.call)(name, &format!("{}, {}", a.print(syntax), b.print(syntax)));
+                    }
                 };
-                let first = if a.binding(syntax) >= left { a.print(syntax) } else { a.operand(left, syntax) };
+                let first = if *op != Op::Raise && a.binding(syntax) >= left {
+                    a.print(syntax)
+                } else {
+                    a.operand(left, syntax)
+                };
                 format!("{first}{sign}{}", b.operand(right, syntax))
             }
             Expr::Pow(a, exponent) => match syntax.power {
@@ -77,15 +94,15 @@ impl Expr {
                 }
                 Power::Call(spell) => spell(&a.print(syntax), *exponent),
             },
-            Expr::Call(func, a) => (syntax.call)(*func, &a.print(syntax)),
+            Expr::Call(func, a) => (syntax.call)(func.name(), &a.print(syntax)),
         }
     }
 
     fn binding(&self, syntax: &Syntax) -> Binding {
         match self {
             Expr::Binary(Op::Add | Op::Sub, ..) => Binding::Sum,
-            Expr::Binary(..) | Expr::Neg(_) => Binding::Product,
-            Expr::Pow(..) if matches!(syntax.power, Power::Caret) => Binding::Power,
+            Expr::Binary(Op::Mul | Op::Div, ..) | Expr::Neg(_) => Binding::Product,
+            Expr::Pow(..) | Expr::Binary(Op::Raise, ..) if matches!(syntax.power, Power::Caret) => Binding::Power,
             _ => Binding::Atom,
         }
     }

@@ -68,6 +68,7 @@ impl Program {
                 Step::Binary(Op::Sub, a, b) => fill(out, lane(a), lane(b), |a, b| a - b),
                 Step::Binary(Op::Mul, a, b) => fill(out, lane(a), lane(b), |a, b| a * b),
                 Step::Binary(Op::Div, a, b) => fill(out, lane(a), lane(b), |a, b| a / b),
+                Step::Binary(op, a, b) => fill(out, lane(a), lane(b), |a, b| op.apply(a, b)),
                 Step::Pow(a, exponent) => fill(out, lane(a), lane(a), |a, _| power(a, f64::from_bits(exponent))),
                 Step::Call(func, a) => fill(out, lane(a), lane(a), |a, _| func.apply(a)),
             }
@@ -92,6 +93,7 @@ impl Compiler {
     fn compile(&mut self, expr: &Expr) -> usize {
         let step = match expr {
             Expr::Var(id) => return id.0,
+            Expr::Param(parameter) => return self.compile(&Expr::Const(parameter.value)),
             Expr::Const(c) => {
                 return *self.constants.entry(c.to_bits()).or_insert_with(|| {
                     self.program.initial.push(*c);

@@ -13,16 +13,16 @@ use signals::describe;
 pub use signals::{Guess, Signal};
 use wording::{named, quoted, spec_text, time_text};
 
-use crate::automaton::Variables;
+use crate::data::{self, Clock, Layout, Purpose, Runs, Survey, Table};
 use crate::expr::number;
-use crate::trace::{self, Clock, Layout, Purpose, Runs, Survey, Table};
+use crate::model::Variables;
 use crate::{Error, Result, Spec, Trace};
 
 /// The spec that is assumed for these files, and their traces. Every numeric column but time is a state.
 pub fn assume(paths: &[impl AsRef<Path> + Sync]) -> Result<(Spec, Vec<Trace>)> {
     let (first, others) = paths.split_first().ok_or_else(|| Error::Learn { cause: "there is no trace".into() })?;
     let (_, spec, mut traces) = read_unknown(first.as_ref(), &Layout::default(), usize::MAX)?;
-    traces.extend(trace::read_all(others, &spec.layout, &spec.variables, Purpose::Training)?);
+    traces.extend(data::read_all(others, &spec.layout, &spec.variables, Purpose::Training)?);
     Ok((spec, traces))
 }
 

@@ -1,9 +1,9 @@
 //! The orders of the flows in a drafted spec.
 
-use crate::automaton::{Accuracy, Variables};
 use crate::expr::VarId;
 use crate::learn::learn;
-use crate::statistics::median;
+use crate::model::{Accuracy, Variables};
+use crate::numeric::median;
 use crate::{Spec, Trace};
 
 /// Orders are found on this many rows, and for at most this many states and modes, so that the answer comes soon.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::expr::VarId;
-use crate::statistics::extremes;
+use crate::numeric::extremes;
 use crate::{Spec, Trace};
 
 /// A signal with at most this many values is a switch or a command, and so an input.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::{Draft, Guess, Signal};
 use crate::Trace;
+use crate::data::Survey;
 use crate::expr::{number, rounded};
-use crate::trace::Survey;
 
 pub(super) fn time_text(survey: &Survey, trace: &Trace) -> String {
     let time = trace.time();

@@ -5,9 +5,9 @@
 use std::ops::Range;
 
 use super::follow::follow;
-use super::numeric::spread;
 use super::search::Progress;
 use super::{Learned, learn_all};
+use crate::numeric::spread;
 use crate::{Result, Spec, Trace};
 
 /// Up to this many rows, every row is learned from.

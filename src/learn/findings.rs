@@ -8,8 +8,8 @@ use super::Segment;
 use super::candidate::Candidate;
 use super::prepare::{Data, TOLERANCE_IN_SIGMAS};
 
-use crate::automaton::Timing;
 use crate::expr::{number, rounded};
+use crate::model::Timing;
 use crate::{Spec, Trace};
 
 /// A guard that rests on fewer switches than this could be chance.
@@ -92,8 +92,8 @@ pub struct Size {
 impl Findings {
     pub(super) fn new(spec: &Spec, data: &Data, best: &Candidate, sizes: Vec<Size>, given: &[&Trace]) -> Self {
         let (automaton, variables) = (&best.automaton, data.variables());
-        let name = |location: crate::automaton::LocationId| automaton.locations[location.0].name.clone();
-        let run = |accuracy: &crate::automaton::Accuracy| {
+        let name = |location: crate::model::LocationId| automaton.locations[location.0].name.clone();
+        let run = |accuracy: &crate::model::Accuracy| {
             accuracy
                 .free_run
                 .map(|error| (variables[accuracy.signal].name.clone(), error, error / data.sizes[accuracy.signal.0]))

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Segment;
-use crate::automaton::Variables;
+use crate::model::Variables;
 use crate::simulate::{Estimator, RunState, Simulator};
 use crate::{Automaton, Result, Trace};
 

@@ -2,12 +2,12 @@
 
 use nalgebra::DMatrix;
 
-use super::numeric::decimal::shorten;
-use super::numeric::least_squares::Factor;
 use super::prepare::{Level, Probes, read_by};
 use super::regressor::{Formula, Regressor};
-use crate::automaton::Variables;
 use crate::expr::{Expr, Program, VarId};
+use crate::model::Variables;
+use crate::numeric::decimal::shorten;
+use crate::numeric::least_squares::Factor;
 
 /// A term that is undefined at more than this share of the probes is left out. At fewer, those probes are.
 const MOST_UNDEFINED: f64 = 0.1;

@@ -10,7 +10,6 @@ mod guards;
 mod guesses;
 mod linear;
 mod modes;
-mod numeric;
 mod parameters;
 mod parts;
 mod polish;
@@ -28,7 +27,7 @@ mod tunable;
 pub use findings::{Findings, Size, StraySwitches, WeakEdge};
 
 use self::prepare::Data;
-use crate::automaton::{LocationId, ModeId, Timing, Variables};
+use crate::model::{LocationId, ModeId, Timing, Variables};
 use crate::spec::Domain;
 use crate::{Automaton, Error, Result, Spec, Trace};
 

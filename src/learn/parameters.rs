@@ -2,10 +2,10 @@
 
 use super::linear::price;
 use super::modes::{Flow, Problem};
-use super::numeric::{mean, spread};
 use super::regressor::Formula;
 use super::slopes::Point;
 use crate::expr::{Expr, VarId};
+use crate::numeric::{mean, spread};
 
 /// Enough samples for the rough size of a term.
 const SIZE_SAMPLES: usize = 64;
@@ -68,7 +68,7 @@ impl<'a> Parameters<'a> {
 
     /// The range of an expression. Never 0.
     pub fn range(&self, expr: &Expr) -> f64 {
-        crate::statistics::size(self.states.iter().map(|state| expr.eval(state)))
+        crate::numeric::size(self.states.iter().map(|state| expr.eval(state)))
     }
 
     /// Adds a coefficient for each of `formula`'s terms and of `offered`, for a sum of natural `size`.

@@ -5,13 +5,13 @@
 
 use super::candidate::Candidate;
 use super::modes::Problem;
-use super::numeric::mean;
-use super::numeric::multiple_shooting::{Estimate, Fit};
 use super::runs::{Outset, Runs};
 use super::shots::Shots;
 use super::tunable::Tunable;
 use crate::Result;
 use crate::expr::VarId;
+use crate::numeric::mean;
+use crate::numeric::multiple_shooting::{Estimate, Fit};
 
 /// Each horizon is this many times the one before.
 const GROWTH: usize = 4;

@@ -1,8 +1,8 @@
 //! What the learning loop needs of a regression method.
 
 use super::prepare::Probes;
-use crate::automaton::Equation;
 use crate::expr::{Expr, VarId};
+use crate::model::Equation;
 
 /// The right-hand side of one equation.
 #[derive(Debug, Clone, Default, PartialEq)]

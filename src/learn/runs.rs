@@ -4,8 +4,8 @@ use super::Segment;
 use super::guards::Structure;
 use super::modes::Problem;
 use super::switches::{Dynamics, Segmentation, Stepper};
-use crate::automaton::{Accuracy, LocationId, Role, Variables};
 use crate::expr::VarId;
+use crate::model::{Accuracy, LocationId, Role, Variables};
 use crate::simulate::{RunState, Simulator};
 use crate::{Automaton, Trace};
 
@@ -73,7 +73,7 @@ impl<'a> Runs<'a> {
         if timers.peek().is_some() && (1..self.found.visits.len()).any(is_entered) {
             let entry = index.checked_sub(1).and_then(|last| self.found.visits[last].exit.as_ref());
             // A timer that began before the trace began as long before its end as it runs.
-            let next = |edge: &crate::automaton::Edge| self.structure.locations.get(index + 1) == Some(&edge.to);
+            let next = |edge: &crate::model::Edge| self.structure.locations.get(index + 1) == Some(&edge.to);
             let length = timers
                 .find(|(edge, own)| next(edge) && own.value == crate::expr::Expr::Var(Variables::DWELL))
                 .map(|(_, own)| own.threshold);

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use nalgebra::DMatrix;
 
-use super::numeric::multiple_shooting::{Estimate, Pieces};
-use super::numeric::{mean, spread};
 use super::prepare::STEP;
 use super::runs::{Outset, Runs, STEPS_A_ROW};
 use super::slopes::{self, Passage, Slopes};
 use super::tunable::Tunable;
-use crate::automaton::{Role, Timing, Variable, Variables};
 use crate::expr::VarId;
+use crate::model::{Role, Timing, Variable, Variables};
+use crate::numeric::multiple_shooting::{Estimate, Pieces};
+use crate::numeric::{mean, spread};
 use crate::simulate::{SAME_INSTANT, Simulator};
 use crate::{Automaton, Trace};
 

@@ -7,8 +7,8 @@ use super::parameters::{Parameters, Template};
 use super::regressor::Formula;
 use super::slopes;
 use super::switches::NEAR_NOISE;
-use crate::automaton::{Edge, Inequality, Parts, Timing, Variables};
 use crate::expr::{Expr, VarId};
+use crate::model::{Definition, Edge, Inequality, Timing, Variables};
 use crate::{Automaton, Result};
 
 /// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
@@ -138,8 +138,8 @@ impl<'a> Tunable<'a> {
         Automaton::new(self.parts(values, errors))
     }
 
-    pub fn parts(&self, values: &[f64], errors: &[f64]) -> Parts {
-        let mut parts = self.base.clone().into_parts();
+    pub fn parts(&self, values: &[f64], errors: &[f64]) -> Definition {
+        let mut parts = self.base.clone().into_definition();
         for (index, templates) in self.flows.iter().enumerate() {
             parts.modes[index] = mode(self.problem, index, &self.parameters.rebuilt(templates, values, errors));
         }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::plots::css_colour;
 use crate::Automaton;
-use crate::automaton::{Edge, LocationId};
+use crate::model::{Edge, LocationId};
 
 type Spot = Vector2<f64>;
 

@@ -11,8 +11,8 @@ use minijinja::{Environment, UndefinedBehavior};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::automaton::{Equation, LocationId, ModeId};
 use crate::check::{self, Deviation, Monitor, Options, SignalError, Verdict};
+use crate::model::{Equation, LocationId, ModeId};
 use crate::{Automaton, Error, Result, Trace};
 use samples::{Crossings, Recorder, Samples};
 

@@ -7,8 +7,8 @@ use plotters::prelude::*;
 
 use super::samples::{Crossings, Curve, Point, Samples};
 use crate::Automaton;
-use crate::automaton::{Inequality, ModeId};
 use crate::expr::{number, rounded};
+use crate::model::{Inequality, ModeId};
 
 pub(super) type Fault = Box<dyn std::error::Error>;
 

@@ -1,8 +1,8 @@
 //! Reduces any number of rows to the few that a plot can show.
 
 use super::GUARD_PLOTS;
-use crate::automaton::{Inequality, ModeId, Timing, Variables};
 use crate::check::{Deviation, Observer, switched};
+use crate::model::{Inequality, ModeId, Timing, Variables};
 use crate::simulate::RunState;
 use crate::{Automaton, Trace};
 

@@ -2,7 +2,7 @@
 
 use super::guards::Path;
 use super::simulator::{RunState, SAME_INSTANT, Simulator};
-use crate::automaton::{Timing, Variables};
+use crate::model::{Timing, Variables};
 use crate::{Result, Trace};
 
 /// A sampled check happens at a row if it is this near, as a share of the period or the interval between the rows,

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::Automaton;
-use crate::automaton::LocationId;
 use crate::expr::Program;
+use crate::model::LocationId;
 
 /// Guards are sampled at the ends and the middle of stretches this long, in periods, and closer where they curve.
 /// A trace can't show a guard that swings back and forth faster.

@@ -3,9 +3,9 @@
 use super::guards::Path;
 use super::simulator::Formulas;
 use crate::Automaton;
-use crate::automaton::{Role, Variables};
+use crate::data::{Cubic, Trace};
 use crate::expr::VarId;
-use crate::trace::{Cubic, Trace};
+use crate::model::{Role, Variables};
 
 /// The error allowed in one step, over a state's scale. Runs then hold about 1e-8.
 pub(super) const TOLERANCE: f64 = 1e-9;

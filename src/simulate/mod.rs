@@ -14,9 +14,9 @@ pub(crate) use simulator::SAME_INSTANT;
 pub use simulator::{RunState, Simulator, Switch};
 pub use warmup::{Estimate, Estimator};
 
-use crate::automaton::{ModeId, Role, Timing, Variables};
 use crate::expr::{VarId, number, rounded};
-use crate::statistics::median;
+use crate::model::{ModeId, Role, Timing, Variables};
+use crate::numeric::median;
 use crate::{Automaton, Result, Trace};
 
 /// The warm-up of a scenario that holds measurements to its last row, unless the caller gives one.

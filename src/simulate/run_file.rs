@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 
 use super::Run;
-use crate::cells::{end_line, line, push_number, push_text};
-use crate::trace::Runs;
+use crate::data::Runs;
+use crate::data::cells::{end_line, line, push_number, push_text};
 use crate::{Automaton, Trace};
 
 /// The rows that one thread prints at a time, and how many such chunks are held before they are written.

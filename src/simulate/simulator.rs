@@ -2,8 +2,8 @@
 
 use super::guards::Guards;
 use super::integrator::Integrator;
-use crate::automaton::{Equation, LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, Program, VarId};
+use crate::model::{Equation, LocationId, Role, Timing, Variables};
 use crate::{Automaton, Error, Result, Trace};
 
 /// Two instants this many periods apart are the same, so that rounding does not decide which comes first.

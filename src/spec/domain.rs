@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use super::read::{once, whole_number};
 use super::scope::{Context, Scope};
 use super::{Operator, Symbolic};
-use crate::automaton::Variables;
 use crate::expr::{Expr, Op};
 use crate::fault::{Fault, Parsed};
 use crate::limits;
+use crate::model::Variables;
 use crate::syntax::expression::{Reference, expression, function};
 use crate::syntax::{Node, Rule, children};
 

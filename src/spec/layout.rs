@@ -2,7 +2,7 @@
 
 use super::read::whole_number;
 use crate::fault::{Fault, Parsed, listed};
-use crate::layout::{Decimal, Header, Layout, Runs, Separator, TimeUnit};
+use crate::model::layout::{Decimal, Header, Layout, Runs, Separator, TimeUnit};
 use crate::syntax::{Node, Rule, child, children, optional, unquote};
 
 const UNITS: [(&str, TimeUnit); 7] = [

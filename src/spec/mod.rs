@@ -10,9 +10,9 @@ mod tests;
 
 use std::path::Path;
 
-use crate::automaton::{DEFAULT_NAME, Role, Timing, Variables};
 use crate::expr::{Expr, Func, Op, VarId};
-use crate::layout::{Clock, Layout};
+use crate::model::layout::{Clock, Layout};
+use crate::model::{DEFAULT_NAME, Role, Timing, Variables};
 use crate::{Error, Result, limits, syntax};
 
 /// An operator that symbolic regression may use.
@@ -53,7 +53,7 @@ pub enum Domain {
 /// One `flow` statement.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Candidates {
-    /// The variables that it gives equations for, as in [`Equation::target`](crate::automaton::Equation::target).
+    /// The variables that it gives equations for, as in [`Equation::target`](crate::model::Equation::target).
     pub targets: Vec<VarId>,
     /// Their domain.
     pub domain: Domain,

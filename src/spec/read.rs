@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use super::domain::{check_count, linear, symbolic};
 use super::scope::{Context, Scope};
 use super::{Candidates, Domain, Spec};
-use crate::automaton::{Role, Timing};
 use crate::expr::VarId;
 use crate::fault::{Fault, Parsed};
-use crate::layout::{Clock, Layout};
+use crate::model::layout::{Clock, Layout};
+use crate::model::{Role, Timing};
 use crate::syntax::expression::{Reference, Suffix, number};
 use crate::syntax::{Node, Rule, child, children, optional, parse, span, unquote};
 

@@ -1,10 +1,10 @@
 //! Declared signals, and what a spec's mentions of them mean.
 
 use super::names::unused;
-use crate::automaton::{Role, Variables};
 use crate::expr::{Expr, VarId};
 use crate::fault::{Fault, Parsed, listed};
 use crate::limits;
+use crate::model::{Role, Variables};
 use crate::syntax::expression::{Reference, Suffix};
 use crate::syntax::{Node, Rule, child, is_identifier, optional, unquote};
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// What knows of other tools' formats, and the report. The learner may not use them, though they lie below it.
-const TARGETS: [&str; 4] = ["interchange", "import", "export", "report"];
+const TARGETS: [&str; 2] = ["formats", "report"];
 
 /// The modules in the page's table, from the lowest up.
 fn listed() -> Vec<&'static str> {

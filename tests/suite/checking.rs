@@ -1,8 +1,8 @@
 //! `check` on known systems, sound and faulty.
 
-use modeforge::automaton::{Accuracy, Parts, Role};
 use modeforge::check::{Cause, Event, Options, Verdict, check, follow};
 use modeforge::expr::VarId;
+use modeforge::model::{Accuracy, Definition, Role};
 use modeforge::simulate::{RunState, Simulator};
 use modeforge::{Automaton, Trace};
 use rand::{Rng, SeedableRng};
@@ -25,8 +25,8 @@ pub fn altered(system: &System, mut change: impl FnMut(VarId, usize, f64) -> f64
 }
 
 /// The run of the system after `fault` has changed it.
-fn faulty(system: &System, fault: impl FnOnce(&mut Parts)) -> Trace {
-    let mut parts = system.automaton.clone().into_parts();
+fn faulty(system: &System, fault: impl FnOnce(&mut Definition)) -> Trace {
+    let mut parts = system.automaton.clone().into_definition();
     fault(&mut parts);
     let automaton = Automaton::new(parts).unwrap();
     let mut states = vec![system.states[0].clone()];
@@ -36,7 +36,7 @@ fn faulty(system: &System, fault: impl FnOnce(&mut Parts)) -> Trace {
     altered(system, |id, row, _| states[row].values[id.0])
 }
 
-fn first_cause(system: &System, fault: impl FnOnce(&mut Parts)) -> String {
+fn first_cause(system: &System, fault: impl FnOnce(&mut Definition)) -> String {
     let verdict = verdict(&system.automaton, &faulty(system, fault));
     verdict.deviations.first().map_or("none".into(), |deviation| deviation.cause.to_string())
 }
@@ -55,7 +55,7 @@ fn noise_within_the_tolerance_is_no_deviation() {
     for system in systems::all() {
         let size = |id| system.automaton.seen(id).map_or(1.0, |seen| 0.003 * (seen.high - seen.low));
         let noisy = altered(&system, |id, _, x| x + size(id) * random.random_range(-1.7..1.7));
-        let mut parts = system.automaton.clone().into_parts();
+        let mut parts = system.automaton.clone().into_definition();
         let accuracy = |signal| Accuracy {
             signal,
             noise: size(signal),
@@ -97,7 +97,7 @@ fn a_lone_outlier_and_missing_cells_are_no_deviation() {
 #[test]
 fn broken_guards_and_resets_are_named() {
     let threshold =
-        |edge: usize, value: f64| move |parts: &mut Parts| parts.edges[edge].guard.0[0][0].threshold = value;
+        |edge: usize, value: f64| move |parts: &mut Definition| parts.edges[edge].guard.0[0][0].threshold = value;
     let (thermostat, timer) = (systems::thermostat(), systems::timer());
     assert_eq!(first_cause(&thermostat, threshold(0, 2.0)), "it stays in heating although the guard to cooling holds");
     assert_eq!(
@@ -106,7 +106,7 @@ fn broken_guards_and_resets_are_named() {
     );
     assert_eq!(first_cause(&timer, threshold(1, 6.0)), "it goes from soak to drain although no guard says so");
     assert_eq!(first_cause(&timer, threshold(1, 16.0)), "it stays in soak although the guard to drain holds");
-    let soft = |parts: &mut Parts| parts.edges[0].reset[1].value = affine(0.0, [(-0.6, VarId(3))]);
+    let soft = |parts: &mut Definition| parts.edges[0].reset[1].value = affine(0.0, [(-0.6, VarId(3))]);
     assert_eq!(
         first_cause(&systems::ball(), soft),
         "it goes from flight to flight, and h' is not reset as the edge says"
@@ -129,8 +129,8 @@ fn errors_are_those_of_the_free_run_and_of_short_predictions() {
 #[test]
 fn a_stream_gives_the_verdict_of_the_whole_file() {
     let folder = Folder::new();
-    let mut long = systems::Model::new("long", modeforge::automaton::Timing::Continuous, 0.05);
-    long.parts = systems::no_edges().automaton.into_parts();
+    let mut long = systems::Model::new("long", modeforge::model::Timing::Continuous, 0.05);
+    long.parts = systems::no_edges().automaton.into_definition();
     let system = long.run(30_000);
     let mut trace = altered(&system, |_, row, x| if row % 9000 > 8950 { 0.3 } else { x });
     let path = folder.write("long.csv", csv(&system.automaton, &trace));
@@ -149,7 +149,7 @@ fn a_stream_gives_the_verdict_of_the_whole_file() {
 #[test]
 fn an_approximate_model_is_held_only_to_clear_misses() {
     let system = systems::no_edges();
-    let mut parts = system.automaton.clone().into_parts();
+    let mut parts = system.automaton.clone().into_definition();
     parts.accuracy =
         vec![Accuracy { signal: FIRST_STATE, noise: 1e-4, tolerance: 0.01, free_run: Some(0.002), deviation: 0.0 }];
     let automaton = Automaton::new(parts).unwrap();

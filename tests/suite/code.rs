@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use modeforge::automaton::Timing;
 use modeforge::export::{Float, Options, Target, export};
+use modeforge::model::Timing;
 
 use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, shortcut_systems, source};
 use crate::systems::{self, Model, affine};

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
 
-use modeforge::automaton::Role;
 use modeforge::export::{Float, Options, Target, export};
+use modeforge::model::Role;
 use modeforge::trace::Cubic;
 use serde_json::json;
 

@@ -109,7 +109,7 @@ fn simulate_writes_every_number_exactly_to_a_file_or_standard_output() {
 
 #[test]
 fn a_run_keeps_the_times_and_the_order_of_its_scenario() {
-    let mut parts = systems::sampled().automaton.into_parts();
+    let mut parts = systems::sampled().automaton.into_definition();
     parts.layout.runs = Some(modeforge::trace::Runs::By("trial".into()));
     let folder = Folder::new();
     folder.write("model.json", Automaton::new(parts).unwrap().to_json());

@@ -3,7 +3,7 @@
 //! `MODEFORGE_SEEDS=100 cargo test coverage -- --nocapture` prints the shares for that many draws of the noise.
 
 use modeforge::Automaton;
-use modeforge::automaton::{Equation, Mode};
+use modeforge::model::{Equation, Mode};
 
 use crate::plants::{self, Plant};
 use crate::recording::try_learn;
@@ -41,7 +41,7 @@ fn coefficient_misses(truth: &Automaton, found: &Automaton) -> Vec<f64> {
 
 /// The miss of each true guard's first threshold in the nearest learned inequality of the same form.
 fn threshold_misses(truth: &Automaton, found: &Automaton) -> Vec<f64> {
-    let nearest = |edge: &modeforge::automaton::Edge| {
+    let nearest = |edge: &modeforge::model::Edge| {
         let truth = &edge.guard.0[0][0];
         let all = found.edges.iter().flat_map(|edge| edge.guard.inequalities());
         let alike =

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use modeforge::Automaton;
-use modeforge::automaton::Accuracy;
-use modeforge::automaton::{Comparison, Timing, Variables};
 use modeforge::export::{Float, Options, Target, export};
+use modeforge::model::Accuracy;
+use modeforge::model::{Comparison, Timing, Variables};
 use modeforge::results::write_runs;
 use modeforge::simulate::simulate;
 use rand::{Rng, SeedableRng};
@@ -58,7 +58,7 @@ pub fn shortcut_systems() -> Vec<System> {
     // No row lies at exactly 1% of a period from a sampled check, where rounding would decide if it happens there.
     let lengths = [0.9, 0.3137, 0.9, 1.1, 0.4713, 2.6, 0.9, 5.3];
     let off_period = |system: System| {
-        let parts = system.automaton.into_parts();
+        let parts = system.automaton.into_definition();
         let time = lengths
             .iter()
             .cycle()
@@ -142,7 +142,7 @@ impl Tracked {
             free_run: None,
             deviation: 0.0,
         };
-        let mut parts = system.automaton.clone().into_parts();
+        let mut parts = system.automaton.clone().into_definition();
         parts.accuracy = parts.variables.predicted().into_iter().map(accuracy).collect();
         system.automaton = Automaton::new(parts).unwrap();
         Self { system, noise }

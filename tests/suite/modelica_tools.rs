@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
-use modeforge::automaton::{Role, Timing};
 use modeforge::import::import;
 use modeforge::learn::learn;
+use modeforge::model::{Role, Timing};
 use modeforge::simulate::simulate;
 use modeforge::{Automaton, Spec, Trace, trace};
 
@@ -94,7 +94,7 @@ fn the_test_bench_of_each_system_repeats_simulate() {
 fn exports_of_each_timing_are_components_of_one_larger_model() {
     let parts =
         [systems::ball(), systems::slow_controller(), systems::difference_ball()].map(|system| system.automaton);
-    let mut expected = parts.clone().map(Automaton::into_parts);
+    let mut expected = parts.clone().map(Automaton::into_definition);
     expected[0].start.values[2] = 2.0;
     let whole = "model Whole
           ball a(h_start = 2); slow_controller b; difference_ball c;
@@ -114,7 +114,7 @@ fn exports_of_each_timing_are_components_of_one_larger_model() {
 
 #[test]
 fn a_held_input_that_steps_onto_a_threshold_switches() {
-    use modeforge::automaton::Comparison::{AtLeast, AtMost};
+    use modeforge::model::Comparison::{AtLeast, AtMost};
     let mut model = systems::Model::new("valve", Timing::Continuous, 0.1);
     let x = model.state("x", 0.0);
     let open = model.input("open", true, |t| (t / 2.45).floor() % 2.0);

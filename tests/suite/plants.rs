@@ -1,7 +1,7 @@
 //! Known systems, each with a spec that holds it, for tests and measurements of the learner.
 
-use modeforge::automaton::Comparison::{AtLeast, AtMost, Less};
-use modeforge::automaton::Timing;
+use modeforge::model::Comparison::{AtLeast, AtMost, Less};
+use modeforge::model::Timing;
 
 use crate::recording::{Recording, seeded};
 use crate::systems::{Model, affine, is, num};

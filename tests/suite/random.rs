@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 
-use modeforge::automaton::Comparison::{AtLeast, AtMost};
-use modeforge::automaton::{Automaton, Inequality, LocationId, ModeId, Timing, Variables};
 use modeforge::expr::{Expr, VarId};
 use modeforge::learn::Learned;
+use modeforge::model::Comparison::{AtLeast, AtMost};
+use modeforge::model::{Automaton, Inequality, LocationId, ModeId, Timing, Variables};
 use modeforge::simulate::simulate;
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;

@@ -3,8 +3,8 @@
 use std::fmt::Write as _;
 use std::io::Write as _;
 
-use modeforge::automaton::{Role, Variables};
 use modeforge::expr::VarId;
+use modeforge::model::{Role, Variables};
 use modeforge::trace::{self, Clock, Layout, Runs, Table};
 use modeforge::{Error, Spec, Trace};
 use rand::{Rng, SeedableRng};

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use modeforge::automaton::{ModeId, Variables};
 use modeforge::learn::Learned;
+use modeforge::model::{ModeId, Variables};
 use modeforge::simulate::simulate;
 use modeforge::trace::Layout;
 use modeforge::{Automaton, Result, Spec, Trace};

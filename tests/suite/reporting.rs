@@ -1,7 +1,7 @@
 //! The HTML report.
 
-use modeforge::automaton::Timing;
 use modeforge::check::Options;
+use modeforge::model::Timing;
 use modeforge::report::report;
 use modeforge::{Automaton, Trace};
 
@@ -26,7 +26,7 @@ fn every_system_gets_its_plots() {
 #[test]
 fn a_long_trace_gives_a_small_file_in_which_a_spike_shows() {
     let mut long = Model::new("long", Timing::Continuous, 0.05);
-    long.parts = systems::no_edges().automaton.into_parts();
+    long.parts = systems::no_edges().automaton.into_definition();
     let system = long.run(100_000);
     let html = html(&system.automaton, &altered(&system, |_, row, x| if row == 54_321 { 100.0 } else { x }));
     assert!(html.len() < 100_000, "{} bytes", html.len());

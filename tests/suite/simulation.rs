@@ -1,8 +1,8 @@
 //! The simulator against solutions known in closed form, and the rules of `docs/semantics.md`.
 
-use modeforge::automaton::Comparison::{AtLeast, AtMost};
-use modeforge::automaton::{Inequality, Timing};
 use modeforge::expr::{Func, VarId};
+use modeforge::model::Comparison::{AtLeast, AtMost};
+use modeforge::model::{Inequality, Timing};
 use modeforge::simulate::{RunState, Simulator, Switch, simulate};
 
 use crate::systems::{self, Model, System, affine, is, num, tabulate, var, worst_error};

@@ -1,11 +1,11 @@
 //! The SpaceEx export, run by an independent simulator, and the import.
 
 use modeforge::Automaton;
-use modeforge::automaton::Comparison::{Greater, Less};
-use modeforge::automaton::Timing;
 use modeforge::export::{Options, Target, Verification, export};
 use modeforge::expr::{Expr, Func};
 use modeforge::import::{from_spaceex, import};
+use modeforge::model::Comparison::{Greater, Less};
+use modeforge::model::Timing;
 
 use crate::interchange::{assert_runs_alike, column, damage, edited, free_run, mean_error, model_path, texts};
 use crate::systems::{self, System, WARMUP, is, num};
@@ -39,7 +39,7 @@ fn exportable() -> Vec<System> {
         }
     }
     let change = |system: System| {
-        let mut parts = system.automaton.into_parts();
+        let mut parts = system.automaton.into_definition();
         parts.modes.iter_mut().flat_map(|mode| &mut mode.flow).for_each(|each| each.value = unsigned(&each.value));
         System { automaton: Automaton::new(parts).unwrap(), ..system }
     };
@@ -149,7 +149,7 @@ fn invariants_for_the_worst_inputs_bound_one_variable_each() {
 fn what_cannot_be_exported_is_refused_with_the_reason() {
     let (ball, default) = (systems::ball().automaton, Verification::default);
     let text = |text: &str| Some(text.to_owned());
-    let mut unseen = systems::thermostat().automaton.into_parts();
+    let mut unseen = systems::thermostat().automaton.into_definition();
     unseen.locations.iter_mut().for_each(|location| location.seen.clear());
     let cases = [
         (&systems::nonlinear().automaton, default()),

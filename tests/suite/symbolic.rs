@@ -1,9 +1,9 @@
 //! Symbolic regression within the whole learner.
 
 use modeforge::Spec;
-use modeforge::automaton::Comparison::{AtLeast, AtMost};
-use modeforge::automaton::Timing;
 use modeforge::expr::Func;
+use modeforge::model::Comparison::{AtLeast, AtMost};
+use modeforge::model::Timing;
 
 use crate::systems::{self, Model, System, is, num, var};
 

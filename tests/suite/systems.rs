@@ -1,11 +1,11 @@
 //! Automata of every kind, each with a scenario, for the tests of the simulator and of every back end.
 
-use modeforge::automaton::Comparison::{AtLeast, AtMost, Greater, Less};
-use modeforge::automaton::{
-    Bounds, Clause, Comparison, Edge, Equation, Guard, Inequality, Location, LocationId, Mode, ModeId, Parts, Role,
-    Start, Timing, Variables,
-};
 use modeforge::expr::{Expr, Func, VarId};
+use modeforge::model::Comparison::{AtLeast, AtMost, Greater, Less};
+use modeforge::model::{
+    Bounds, Clause, Comparison, Definition, Edge, Equation, Guard, Inequality, Location, LocationId, Mode, ModeId,
+    Role, Start, Timing, Variables,
+};
 use modeforge::simulate::{RunState, Simulator};
 use modeforge::trace::Layout;
 use modeforge::{Automaton, Trace};
@@ -327,20 +327,21 @@ type Signal = Box<dyn Fn(f64) -> f64>;
 
 /// An automaton under construction. It starts in its first location.
 pub struct Model {
-    pub parts: Parts,
+    pub parts: Definition,
     inputs: Vec<(VarId, Signal)>,
 }
 
-impl From<Parts> for Model {
+impl From<Definition> for Model {
     /// For an automaton with no input.
-    fn from(parts: Parts) -> Self {
+    fn from(parts: Definition) -> Self {
         Self { parts, inputs: Vec::new() }
     }
 }
 
 impl Model {
     pub fn new(name: &str, timing: Timing, period: f64) -> Self {
-        let parts = Parts {
+        let parts = Definition {
+            parameters: Vec::new(),
             name: name.to_owned(),
             layout: Layout::default(),
             variables: Variables::new("t", "dwell"),

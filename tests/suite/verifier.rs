@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use modeforge::automaton::{Role, Timing};
+use modeforge::model::{Role, Timing};
 use modeforge::trace::Cubic;
 use modeforge::{Automaton, Trace};
 use quick_xml::events::Event;

@@ -1,7 +1,7 @@
 //! Estimates of the location and the unmeasured values from measured rows.
 
-use modeforge::automaton::{Timing, Variables};
 use modeforge::expr::VarId;
+use modeforge::model::{Timing, Variables};
 use modeforge::simulate::{Estimator, Outset, simulate};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

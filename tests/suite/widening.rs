@@ -3,9 +3,9 @@
 //! The check knows only the exported files. It searches them for a run that passes near every sample, by keeping
 //! a crowd of runs with random errors and jump times and dropping those that stray.
 
-use modeforge::automaton::{Role, Timing};
 use modeforge::export::{Options, Target, Verification};
 use modeforge::learn::learn;
+use modeforge::model::{Role, Timing};
 use modeforge::{Automaton, Spec, Trace};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -1,12 +1,12 @@
 //! Puts flows, visits and edges together as the parts of an automaton.
 
-use crate::automaton::{Accuracy, Bounds, Location, Mode, Parts, Start, Timing, Variables};
 use crate::learn::guards::{self, Structure};
 use crate::learn::guesses::levels::keep_off_levels;
 use crate::learn::modes::{Flow, Problem};
-use crate::learn::numeric::{extremes, median};
 use crate::learn::prepare::TOLERANCE_IN_SIGMAS;
 use crate::learn::switches::{Segmentation, Visit, noise_levels};
+use crate::model::{Accuracy, Bounds, Definition, Location, Mode, Start, Timing, Variables};
+use crate::numeric::{extremes, median};
 
 pub(in crate::learn) fn mode(problem: &Problem, index: usize, flow: &Flow) -> Mode {
     let targets = problem.groups.iter().flat_map(|group| &group.targets);
@@ -16,9 +16,9 @@ pub(in crate::learn) fn mode(problem: &Problem, index: usize, flow: &Flow) -> Mo
     Mode { name: format!("m{}", index + 1), flow }
 }
 
-pub(super) fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timing: Timing) -> Parts {
+pub(super) fn assemble(problem: &Problem, found: &Segmentation, structure: &Structure, timing: Timing) -> Definition {
     let data = problem.data;
-    let location = |(index, &mode): (usize, &crate::automaton::ModeId)| {
+    let location = |(index, &mode): (usize, &crate::model::ModeId)| {
         let copy = structure.modes[..index].iter().filter(|other| **other == mode).count();
         let shared = structure.modes.iter().filter(|other| **other == mode).count() > 1;
         let suffix = if shared { char::from(b'a' + copy as u8).to_string() } else { String::new() };
@@ -57,10 +57,11 @@ pub(super) fn assemble(problem: &Problem, found: &Segmentation, structure: &Stru
             .zip(found.guess(problem, first, &data.variables().memory(), row))
             .for_each(|(id, value)| values[id.0] = value);
     }
-    Parts {
+    Definition {
         name: data.spec.name.clone(),
         layout: data.spec.layout.clone(),
         variables: data.variables().clone(),
+        parameters: Vec::new(),
         timing,
         period: crate::expr::rounded(data.period, 12),
         horizon: crate::expr::rounded(median(durations).unwrap_or(0.0).max(data.period), 12),

@@ -1,10 +1,10 @@
 //! Small changes to the edges of a candidate, which the search tries one by one.
 
 use super::Candidate;
-use crate::automaton::{Edge, Equation, Guard, Inequality, LocationId};
 use crate::expr::{Expr, VarId};
 use crate::learn::guards::{self, Structure};
 use crate::learn::modes::Problem;
+use crate::model::{Edge, Equation, Guard, Inequality, LocationId};
 
 /// The plain guards that are tried for one kind of switch.
 const ALTERNATIVES: usize = 2;

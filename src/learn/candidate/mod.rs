@@ -18,7 +18,7 @@ use super::modes::Problem;
 use super::polish::{self, Effort, Horizons};
 use super::runs::{Outset, Runs};
 use super::switches::{NEAR_NOISE, Segmentation, noise_levels, over_noise};
-use crate::automaton::Timing;
+use crate::model::Timing;
 use crate::{Automaton, Result};
 
 /// Errors grow along a free run, so one within this many times the noise is as good as exact data allows.
@@ -284,7 +284,7 @@ impl Candidate {
         };
         let errors = sums.map(|sums| (0..noise.len()).map(|signal| error(&sums, signal)).collect::<Vec<_>>());
         let errors = errors.filter(|errors| errors.iter().all(|error| error.is_finite()));
-        let mut parts = self.automaton.clone().into_parts();
+        let mut parts = self.automaton.clone().into_definition();
         parts
             .accuracy
             .iter_mut()

@@ -5,10 +5,10 @@
 
 use rayon::prelude::*;
 
-use crate::learn::numeric::{mean, spread};
 use crate::learn::polish::FAR_OFF;
 use crate::learn::prepare::Data;
 use crate::learn::runs::STEPS_A_ROW;
+use crate::numeric::{mean, spread};
 use crate::simulate::{DEFAULT_WARMUP, Outset, Simulator};
 use crate::{Automaton, Trace};
 

@@ -2,8 +2,8 @@
 
 use super::Candidate;
 use super::edits::is_plain;
-use crate::automaton::{Edge, Equation, Role, Variables};
 use crate::expr::Expr;
+use crate::model::{Edge, Equation, Role, Variables};
 
 /// A further mode must leave no more than this share of the error that is not noise.
 const WORTH_A_MODE: f64 = 0.8;

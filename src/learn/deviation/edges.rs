@@ -2,7 +2,7 @@
 
 use super::{Needs, raise, seen_size};
 use crate::Automaton;
-use crate::automaton::{Edge, Inequality, LocationId, Variables};
+use crate::model::{Edge, Inequality, LocationId, Variables};
 
 /// The most edges in a chain that the guards don't take by themselves.
 const LONGEST_CHAIN: usize = 3;

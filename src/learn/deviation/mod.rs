@@ -15,10 +15,10 @@ use rayon::prelude::*;
 use self::run::Course;
 use super::prepare::Data;
 use super::runs::{Outset, Runs};
-use crate::automaton::{LocationId, Parts, Role, Timing};
 use crate::expr::{Expr, VarId};
-use crate::sets::magnitude;
-use crate::statistics::size;
+use crate::model::sets::magnitude;
+use crate::model::{Definition, LocationId, Role, Timing};
+use crate::numeric::size;
 use crate::{Automaton, Result};
 
 /// Each measured figure is raised by this factor. Guards are looked at only at rows and switches, and another solver
@@ -135,8 +135,8 @@ fn run_free(automaton: &Automaton, stretch: &Stretch) -> Option<Needs> {
 }
 
 /// Adds to what the runs needed the error that the samples can't rule out. `visit` is the mean length of a visit.
-fn widened(automaton: &Automaton, data: &Data, needs: &Needs, visit: f64) -> Parts {
-    let (mut parts, variables) = (Parts::clone(automaton), &automaton.variables);
+fn widened(automaton: &Automaton, data: &Data, needs: &Needs, visit: f64) -> Definition {
+    let (mut parts, variables) = (Definition::clone(automaton), &automaton.variables);
     for (accuracy, distance) in parts.accuracy.iter_mut().zip(&needs.signals) {
         let is_exact = automaton.timing == Timing::Discrete && variables[accuracy.signal].role == Role::State;
         let least = if is_exact { ROUNDING * data.sizes[accuracy.signal.0] } else { accuracy.tolerance };
@@ -167,5 +167,9 @@ fn widened(automaton: &Automaton, data: &Data, needs: &Needs, visit: f64) -> Par
 
 /// The range of an expression in training. Never 0.
 fn seen_size(automaton: &Automaton, expr: &Expr) -> f64 {
-    size(crate::sets::enclose(expr, &|id| automaton.seen(id)).into_iter().flat_map(|bounds| [bounds.low, bounds.high]))
+    size(
+        crate::model::sets::enclose(expr, &|id| automaton.seen(id))
+            .into_iter()
+            .flat_map(|bounds| [bounds.low, bounds.high]),
+    )
 }

@@ -2,10 +2,10 @@
 
 use super::edges::Edges;
 use super::{Needs, Stretch, raise, seen_size};
-use crate::automaton::{LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::learn::prepare::Data;
 use crate::learn::switches::{Dynamics, Stepper};
+use crate::model::{LocationId, Role, Timing, Variables};
 use crate::{Automaton, Trace};
 
 /// These halvings locate a switch to a billionth of the time between two rows.

@@ -8,8 +8,8 @@ use nalgebra::{DMatrix, DVector};
 
 use super::run::{Course, Place, Runner};
 use super::{NEAR, Needs, Stretch};
-use crate::automaton::Equation;
-use crate::learn::numeric::mean;
+use crate::model::Equation;
+use crate::numeric::mean;
 
 /// The rows of the longest window, and of the shortest for each order of the flows. Shorter ones would follow noise.
 const LONGEST: usize = 256;

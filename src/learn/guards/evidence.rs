@@ -8,12 +8,12 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::Taste;
-use crate::automaton::{Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
 use crate::learn::modes::Problem;
-use crate::learn::numeric::{least_by, median, spread};
 use crate::learn::switches::{Dynamics, Segmentation, Stepper, Switch, follows_step};
-use crate::statistics::size;
+use crate::model::{Role, Timing, Variables};
+use crate::numeric::size;
+use crate::numeric::{least_by, median, spread};
 
 /// The narrowest half-width of a bracket, in periods. A plane through narrower ones is lost in rounding.
 const NARROWEST: f64 = 1e-3;

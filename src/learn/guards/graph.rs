@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::{Bracket, Evidence};
 use super::plane::Half;
 use super::search::{self, Clause, Demands, MISS, SHARED, holds};
-use crate::learn::numeric::least_by;
+use crate::numeric::least_by;
 
 /// The price of a further location, in nats: less than a side condition, which is the other way to tell visits apart.
 const LOCATION: f64 = 5.0;

@@ -17,11 +17,11 @@ use self::reset::Jump;
 pub(super) use self::search::Taste;
 use self::surfaces::Placed;
 use super::modes::Problem;
-use super::numeric::decimal::snapped;
-use super::numeric::{golden_section, spread};
 use super::switches::Segmentation;
-use crate::automaton::{Clause, Edge, Guard, Inequality, LocationId, ModeId, Timing, Variables};
 use crate::expr::Expr;
+use crate::model::{Clause, Edge, Guard, Inequality, LocationId, ModeId, Timing, Variables};
+use crate::numeric::decimal::snapped;
+use crate::numeric::{golden_section, spread};
 
 /// The discrete part of an automaton, and how well it explains the switches.
 #[derive(Debug, Clone)]
@@ -192,7 +192,7 @@ fn split_by_reset(
     evidence: &Evidence,
     clauses: &[Vec<Placed>],
     ended: &[(Vec<usize>, usize)],
-) -> Vec<(Vec<usize>, Vec<crate::automaton::Equation>)> {
+) -> Vec<(Vec<usize>, Vec<crate::model::Equation>)> {
     /// Enough switches for an affine map.
     const SWITCHES: usize = 100;
     let jumping =

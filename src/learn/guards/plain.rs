@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use super::evidence::{Evidence, Point};
 use super::{Structure, jumps, reset};
-use crate::automaton::{Comparison, Edge, Guard, Inequality, LocationId, Role, Variables};
 use crate::expr::Expr;
-use crate::learn::numeric::{extremes, least_by, mean, median, spread};
+use crate::model::{Comparison, Edge, Guard, Inequality, LocationId, Role, Variables};
+use crate::numeric::{extremes, least_by, mean, median, spread};
 
 /// A visit's flow is followed past its exit to these shares of its length, to see how late a guard would be.
 const BEYOND: [f64; 6] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.4];

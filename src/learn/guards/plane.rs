@@ -2,9 +2,9 @@
 
 use nalgebra::DMatrix;
 
-use crate::learn::numeric::least_squares::Factor;
-use crate::learn::numeric::separate::widest;
-use crate::learn::numeric::{SIGMA_PER_MEDIAN, mean, median};
+use crate::numeric::least_squares::Factor;
+use crate::numeric::separate::widest;
+use crate::numeric::{SIGMA_PER_MEDIAN, mean, median};
 
 /// A weighted sum of a few guard terms, as (term, weight) in the order of the terms.
 #[derive(Debug, Clone, PartialEq)]

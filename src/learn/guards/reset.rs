@@ -3,14 +3,14 @@
 use nalgebra::DMatrix;
 
 use super::evidence::Evidence;
-use crate::automaton::{Clause, Equation, Timing};
 use crate::expr::{Expr, VarId};
 use crate::learn::linear::price;
-use crate::learn::numeric::decimal::snapped;
-use crate::learn::numeric::least_squares::{Factor, Solution};
-use crate::learn::numeric::{SIGMA_PER_MEDIAN, crossing, extremes, least_by, median};
 use crate::learn::regressor::Formula;
 use crate::learn::switches::{Switch, Visit};
+use crate::model::{Clause, Equation, Timing};
+use crate::numeric::decimal::snapped;
+use crate::numeric::least_squares::{Factor, Solution};
+use crate::numeric::{SIGMA_PER_MEDIAN, crossing, extremes, least_by, median};
 
 /// A variable is reset if it jumps at this share of an edge's switches.
 const JUMPING_SHARE: f64 = 0.4;

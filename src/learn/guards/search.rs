@@ -5,9 +5,9 @@
 
 use super::evidence::{Bracket, Evidence, Negatives};
 use super::plane::{Direction, Half, separating};
-use crate::automaton::{Timing, Variables};
 use crate::expr::Expr;
-use crate::learn::numeric::{extremes, least_by, mean, spread};
+use crate::model::{Timing, Variables};
+use crate::numeric::{extremes, least_by, mean, spread};
 
 /// A threshold to about one part in fifty.
 const INEQUALITY: f64 = 4.0;

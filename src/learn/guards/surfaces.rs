@@ -3,10 +3,10 @@
 use super::graph::{Graph, Witness};
 use super::plane::{Direction, Half, Through, separating, through};
 use super::search::holds;
-use crate::automaton::{Comparison, Inequality};
 use crate::expr::{Expr, rounded};
-use crate::learn::numeric::decimal::{between, snapped};
-use crate::learn::numeric::{extremes, least_by, mean, median};
+use crate::model::{Comparison, Inequality};
+use crate::numeric::decimal::{between, snapped};
+use crate::numeric::{extremes, least_by, mean, median};
 
 /// Exact crossings lie within this share of a term's range from their surface.
 const EXACT: f64 = 1e-7;

@@ -1,11 +1,11 @@
 //! Guesses that a held input sets the location by its level, as a cycler's current does for a battery.
 
-use crate::automaton::{Comparison, Edge, Equation, Guard, Inequality, LocationId, ModeId, Role};
 use crate::expr::{Expr, VarId};
 use crate::learn::guards::Structure;
 use crate::learn::modes::Problem;
-use crate::learn::numeric::{median, spread};
 use crate::learn::switches::Segmentation;
+use crate::model::{Comparison, Edge, Equation, Guard, Inequality, LocationId, ModeId, Role};
+use crate::numeric::{median, spread};
 
 /// An input with more levels than this is a signal, not a command.
 const MOST_LEVELS: usize = 5;

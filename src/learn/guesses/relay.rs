@@ -6,14 +6,14 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use crate::automaton::{Comparison, Edge, Guard, Inequality, LocationId, ModeId, Variables};
 use crate::expr::Expr;
 use crate::learn::candidate::Candidate;
 use crate::learn::guards::{self, Structure};
 use crate::learn::linear::Linear;
 use crate::learn::modes::Problem;
-use crate::learn::numeric::{extremes, least_by, quantile, spread};
 use crate::learn::switches::Segmentation;
+use crate::model::{Comparison, Edge, Guard, Inequality, LocationId, ModeId, Variables};
+use crate::numeric::{extremes, least_by, quantile, spread};
 
 /// Thresholds are tried at this many quantiles of a term, and at as many even steps across its range.
 const THRESHOLDS: usize = 12;
@@ -247,7 +247,7 @@ impl Relay {
         // Thresholds nearer than the term's usual step are one border, not a hysteresis.
         let steps = spread(problem.grid.samples() - 1, MOST_PROBES)
             .map(|i| (self.term.eval(&problem.grid.state(i + 1)) - self.term.eval(&problem.grid.state(i))).abs());
-        let single = self.high - self.low <= crate::learn::numeric::mean(steps);
+        let single = self.high - self.low <= crate::numeric::mean(steps);
         let rises = Inequality::new(
             self.term.clone(),
             Comparison::AtLeast,

@@ -2,12 +2,12 @@
 //!
 //! A spring follows such rows nearly as well as a bounce does, so the loop alone would not look further.
 
-use crate::automaton::{Comparison, Edge, Equation, Guard, Inequality, LocationId, ModeId};
 use crate::expr::{Expr, VarId};
 use crate::learn::guards::Structure;
 use crate::learn::modes::Problem;
-use crate::learn::numeric::{extremes, median};
 use crate::learn::switches::Segmentation;
+use crate::model::{Comparison, Edge, Equation, Guard, Inequality, LocationId, ModeId};
+use crate::numeric::{extremes, median};
 
 /// A turn is at the wall if it is within this share of the range from the furthest one.
 const NEAR: f64 = 0.15;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::reform::reformed;
 use super::resize::merged;
 use super::{Flow, Labelling, Problem};
-use crate::learn::numeric::{mean, spread};
+use crate::numeric::{mean, spread};
 
 /// The loop ends at this many modes. Data that needs more lies outside Φ.
 const MOST_MODES: usize = 100;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Flow, Problem};
-use crate::learn::numeric::spread;
+use crate::numeric::spread;
 
 /// Relabelling and refitting settle in a few rounds, or else creep.
 const MOST_ROUNDS: usize = 12;

@@ -6,11 +6,11 @@ use rayon::prelude::*;
 
 use crate::expr::{Expr, Program, VarId};
 use crate::learn::linear::Linear;
-use crate::learn::numeric::{quantile, spread};
 use crate::learn::prepare::{Data, Grid, Probes, TOLERANCE_IN_SIGMAS, read_by};
 use crate::learn::regressor::{Formula, Regressor};
 use crate::learn::search::PRECISIONS;
 use crate::learn::symbolic::SymbolicRegressor;
+use crate::numeric::{quantile, spread};
 use crate::spec::Domain;
 
 /// More probes than this improve a fit too little to be worth their time. Every probe is still checked.

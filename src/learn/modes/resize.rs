@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::cover::{first_window, is_hopeless, lasts};
 use super::reform::reformed;
 use super::{Flow, Labelling};
-use crate::learn::numeric::{least_by, mean, median, spread};
 use crate::learn::prepare::Data;
+use crate::numeric::{least_by, mean, median, spread};
 
 /// Probes of each mode that a trial merge is fitted on, and that dropping it is judged on.
 const MERGE_SAMPLE: usize = 300;

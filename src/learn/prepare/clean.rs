@@ -2,9 +2,9 @@
 
 use super::Noise;
 use crate::Trace;
-use crate::automaton::{Bounds, Role, Variables};
 use crate::expr::VarId;
-use crate::learn::numeric::{quantile, spread};
+use crate::model::{Bounds, Role, Variables};
+use crate::numeric::{quantile, spread};
 
 /// A glitch stands this many standard deviations from its neighbours, which noise never does.
 const GLITCH_IN_SIGMAS: f64 = 6.0;

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 use super::Data;
 use super::interpolate::{Differences, MOST_DEGREE};
 use crate::Trace;
-use crate::automaton::{Role, Variables};
+use crate::data::fill_gaps;
 use crate::expr::VarId;
-use crate::statistics::size;
-use crate::trace::fill_gaps;
+use crate::model::{Role, Variables};
+use crate::numeric::size;
 
 /// The two Gauss nodes of an interval, as shares of it. They integrate cubics exactly.
 pub(super) const NODES: [f64; 2] = [0.211_324_865_405_187_1, 0.788_675_134_594_812_9];

@@ -14,10 +14,10 @@ pub(super) use thin::{STEP, Thinned, swing};
 
 use rayon::prelude::*;
 
-use super::numeric::{median, spread};
-use crate::automaton::{Bounds, Role, Timing, Variables};
 use crate::expr::VarId;
-use crate::statistics::size;
+use crate::model::{Bounds, Role, Timing, Variables};
+use crate::numeric::size;
+use crate::numeric::{median, spread};
 use crate::{Spec, Trace};
 
 /// ε in standard deviations of the noise. Normal noise passes it once in 150,000 samples.

@@ -2,7 +2,7 @@
 
 use crate::Trace;
 use crate::expr::{VarId, rounded};
-use crate::learn::numeric::{SIGMA_PER_MEDIAN, dot, median, quantile, spread};
+use crate::numeric::{SIGMA_PER_MEDIAN, dot, median, quantile, spread};
 
 /// Enough places for a median within 4%.
 const PLACES: usize = 1000;

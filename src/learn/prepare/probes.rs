@@ -11,7 +11,7 @@ use super::interpolate::MOST_DEGREE;
 use super::noise::difference_weights;
 use super::{Data, Grid, TOLERANCE_IN_SIGMAS};
 use crate::expr::{Expr, Program, VarId};
-use crate::learn::numeric::{dot, mean, median, quantile, spread};
+use crate::numeric::{dot, mean, median, quantile, spread};
 
 /// Probes are exact if their noise is this many times below the precision, so that it rarely comes near it.
 const CLEAR_OF_NOISE: f64 = 4.0;

@@ -4,9 +4,9 @@
 
 use super::Data;
 use crate::Trace;
-use crate::automaton::{Role, Timing};
 use crate::expr::VarId;
-use crate::learn::numeric::{mean, median};
+use crate::model::{Role, Timing};
+use crate::numeric::{mean, median};
 
 /// Thinned traces keep at least this many rows in all, and that many in the time that a signal takes to swing.
 const LEAST_ROWS: usize = 2000;
@@ -102,7 +102,7 @@ fn kept_rows(data: &Data, trace: &Trace, factor: usize) -> Vec<usize> {
 
 fn averaged(data: &Data, trace: &Trace, rows: &[usize], factor: usize) -> Trace {
     let time = trace.time();
-    let column = |(id, variable): (VarId, &crate::automaton::Variable)| {
+    let column = |(id, variable): (VarId, &crate::model::Variable)| {
         let samples = trace.column(id);
         let value = |(index, &row): (usize, &usize)| match variable.role {
             Role::Time => time[row],

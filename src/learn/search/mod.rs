@@ -15,10 +15,10 @@ use self::pool::{Pool, rank};
 use super::Size;
 use super::candidate::{Candidate, score};
 use super::modes::{self, Problem};
-use super::numeric::least_by;
 use super::polish::Effort;
 use super::prepare::{Data, Grid};
 use super::switches::Segmentation;
+use crate::numeric::least_by;
 use crate::{Error, Result};
 
 /// The precisions, as shares of a typical derivative, that data without noise is held to. A fine solver's output

@@ -9,10 +9,10 @@ use crate::learn::Size;
 use crate::learn::candidate::{Candidate, score};
 use crate::learn::guesses::relay::{self, Relay};
 use crate::learn::modes::{Flow, Problem};
-use crate::learn::numeric::least_by;
 use crate::learn::polish::{Effort, Horizons};
 use crate::learn::prepare::Data;
 use crate::learn::switches::Segmentation;
+use crate::numeric::least_by;
 
 use super::{Choice, Progress, choose};
 

@@ -6,13 +6,13 @@ use super::FINALISTS;
 use super::pool::Pool;
 use super::refine::refined;
 use crate::Result;
-use crate::automaton::Timing;
 use crate::learn::candidate::Candidate;
 use crate::learn::guesses::{levels::levels, walls::walls};
 use crate::learn::modes::{Labelling, Problem, Sizes, most_modes};
-use crate::learn::numeric::least_by;
 use crate::learn::polish::Effort;
 use crate::learn::switches::Segmentation;
+use crate::model::Timing;
+use crate::numeric::least_by;
 
 /// At least this many modes are tried.
 const FEWEST_TRIED: usize = 3;

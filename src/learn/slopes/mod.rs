@@ -9,8 +9,8 @@ mod gradient;
 use self::gradient::Gradient;
 pub(super) use self::gradient::Point;
 use super::prepare::Data;
-use crate::automaton::{Role, Variables};
 use crate::expr::{Expr, VarId};
+use crate::model::{Role, Variables};
 
 /// The series of a step ends where its next term is this share of its first. Runs span thousands of time constants.
 const TRUNCATION: f64 = 1e-4;

@@ -6,9 +6,9 @@
 use super::stepper::{Dynamics, Stepper};
 use super::{Anchor, Switch, Visit};
 use crate::Trace;
-use crate::automaton::Role;
 use crate::learn::modes::Problem;
-use crate::learn::numeric::least_by;
+use crate::model::Role;
+use crate::numeric::least_by;
 
 /// A variable jumps if it misses by more than six standard deviations, which is this much squared.
 const JUMP: f64 = 36.0;

@@ -16,10 +16,10 @@ pub(super) use self::stepper::{Dynamics, Stepper};
 use self::stretches::{Stretch, Stretches};
 pub(super) use self::timing::follows_step;
 use super::modes::{Flow, Labelling, Problem, Run};
-use super::numeric::{mean, spread};
 use super::prepare::{MOST_BLUR, TOLERANCE_IN_SIGMAS};
-use crate::automaton::Variables;
 use crate::expr::VarId;
+use crate::model::Variables;
+use crate::numeric::{mean, spread};
 
 /// Flows whose error is within this factor of the noise may be the true ones.
 pub(super) const NEAR_NOISE: f64 = 1.25;

@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 
 use super::{Anchor, Segmentation, Switch, Visit};
 use crate::Automaton;
-use crate::automaton::{LocationId, Variables};
 use crate::learn::guards::Structure;
 use crate::learn::runs::{Outset, Runs, STEPS_A_ROW};
+use crate::model::{LocationId, Variables};
 use crate::simulate::Simulator;
 
 /// The visits so far.

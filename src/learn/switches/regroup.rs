@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Segmentation, Switch, Visit, noise_levels, stretches};
 use crate::learn::modes::{Flow, Problem};
-use crate::learn::numeric::{least_by, spread};
+use crate::numeric::{least_by, spread};
 
 impl Segmentation {
     /// Drops each mode whose visits other flows follow as well, and moves each visit to a flow that follows it

@@ -3,11 +3,11 @@
 //! The simulator runs whole automata forwards. This runs a flow that has no guards yet.
 
 use crate::Trace;
-use crate::automaton::{Role, Variables};
+use crate::data::Cubic;
 use crate::expr::{Expr, Program, VarId};
 use crate::learn::modes::{Flow, Problem};
 use crate::learn::prepare::Data;
-use crate::trace::Cubic;
+use crate::model::{Role, Variables};
 
 /// Bounds on a step's third-order term, as a share of a variable's range. The classical Runge-Kutta method then errs
 /// by about 1e-9 a step on exact data, and by 1e-7 on noisy data.

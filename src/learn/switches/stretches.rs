@@ -11,11 +11,11 @@ use super::stepper::{Dynamics, Stepper};
 use super::{Anchor, Segmentation, Visit};
 use crate::expr::VarId;
 use crate::learn::modes::{Flow, Problem};
-use crate::learn::numeric::least_squares::Factor;
-use crate::learn::numeric::multiple_shooting::{Estimate, Fit, Pieces};
-use crate::learn::numeric::spread;
 use crate::learn::parameters::{Parameters, Template};
 use crate::learn::slopes::{self, Slopes};
+use crate::numeric::least_squares::Factor;
+use crate::numeric::multiple_shooting::{Estimate, Fit, Pieces};
+use crate::numeric::spread;
 
 /// A stretch spans at most this many samples of the grid. Longer ones make unstable flows hard to fit.
 const STRETCH_SAMPLES: usize = 40;

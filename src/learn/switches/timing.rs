@@ -1,9 +1,9 @@
 //! Tells sampled switching from continuous.
 
 use super::{NEAR_NOISE, Segmentation, Switch};
-use crate::automaton::{Role, Timing};
 use crate::learn::modes::Problem;
-use crate::learn::numeric::mean;
+use crate::model::{Role, Timing};
+use crate::numeric::mean;
 
 impl Segmentation {
     /// The same with each switch at a row, and bracketed by that row and the one before.

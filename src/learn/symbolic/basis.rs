@@ -1,6 +1,6 @@
 //! An orthonormal basis that grows by a column at a time: least squares for the small fits inside a search.
 
-use crate::learn::numeric::dot;
+use crate::numeric::dot;
 
 /// A column that the basis reproduces to this share of its length adds nothing but rounding error.
 const DEPENDENT: f64 = 1e-10;

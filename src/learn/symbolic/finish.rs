@@ -5,9 +5,9 @@ use super::evaluate::{evaluate, sites, total};
 use super::fit::{Fit, constants};
 use super::form::Sum;
 use super::samples::Samples;
-use crate::learn::numeric::decimal::shorten;
-use crate::learn::numeric::dot;
 use crate::learn::regressor::Formula;
+use crate::numeric::decimal::shorten;
+use crate::numeric::dot;
 
 /// Short decimals may make the residuals this many times as large in variance,
 const ROUNDING_GROWTH: f64 = 4.0;

@@ -9,8 +9,8 @@ use super::basis::Basis;
 use super::evaluate::{Site, Values, evaluate, sites};
 use super::form::{CONSTANT_COST, Path, Sum, is_fitted};
 use super::samples::Samples;
-use crate::learn::numeric::dot;
-use crate::learn::numeric::least_by;
+use crate::numeric::dot;
+use crate::numeric::least_by;
 
 /// A formula with fitted constants.
 #[derive(Debug, Clone)]

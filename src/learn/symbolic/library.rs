@@ -8,7 +8,7 @@ use super::form::{Key, Sum, Term};
 use super::rules::Rules;
 use super::samples::Samples;
 use crate::expr::{Func, VarId};
-use crate::learn::numeric::extremes;
+use crate::numeric::extremes;
 
 /// The highest degree of a monomial here. The search raises a power from there, a step at a time.
 const MOST_DEGREE: usize = 6;

@@ -25,7 +25,7 @@ use population::{Population, Rounds};
 use rules::Rules;
 use samples::Samples;
 
-use super::numeric::least_by;
+use crate::numeric::least_by;
 use crate::spec::Symbolic;
 
 /// The candidates that one search may fit, unless the spec says otherwise.

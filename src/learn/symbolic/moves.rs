@@ -13,8 +13,8 @@ use super::form::{CONSTANT_COST, Factor, Sum, Term, is_fitted};
 use super::library::{Entry, Library};
 use super::samples::Samples;
 use crate::expr::Func;
-use crate::learn::numeric::dot;
-use crate::learn::numeric::least_by;
+use crate::numeric::dot;
+use crate::numeric::least_by;
 
 /// Factors are picked from this many of the cheapest monomials, and so are the terms of inner sums.
 const FACTOR_MONOMIALS: usize = 48;

@@ -10,7 +10,7 @@ use super::library::Library;
 use super::moves::{Proposal, extensions, reductions, rewritings};
 use super::rules::Rules;
 use super::samples::Samples;
-use crate::learn::numeric::least_by;
+use crate::numeric::least_by;
 
 /// A structure is fitted again, from other constants, if that promises this share of its squared residuals or less.
 const RETRY_SHARE: f64 = 0.7;

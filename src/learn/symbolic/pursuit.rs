@@ -2,7 +2,7 @@
 
 use super::basis::{Basis, CANCELLED, add_scaled};
 use super::samples::Samples;
-use crate::learn::numeric::dot;
+use crate::numeric::dot;
 
 /// A regressor, and what it adds to the cost of a formula.
 #[derive(Clone)]

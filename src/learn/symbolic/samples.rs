@@ -1,7 +1,7 @@
 //! The regression problem, and how formulas are judged on it.
 
 use crate::expr::VarId;
-use crate::learn::numeric::spread;
+use crate::numeric::spread;
 
 /// Rows of the form `target[r] ≈ Σ kernel[r][q] * f(variables at node (r, q))`.
 ///
@@ -55,8 +55,9 @@ impl Samples {
             1 => sums::<1>(column, weights, values),
             2 => sums::<2>(column, weights, values),
             4 => sums::<4>(column, weights, values),
-            width => column
-                .extend(weights.chunks(width).zip(values.chunks(width)).map(|(w, x)| crate::learn::numeric::dot(w, x))),
+            width => {
+                column.extend(weights.chunks(width).zip(values.chunks(width)).map(|(w, x)| crate::numeric::dot(w, x)))
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use super::pursuit::{Beam, Choice, Column, pursue};
 use super::rules::Rules;
 use super::samples::Samples;
 use crate::expr::Func;
-use crate::learn::numeric::dot;
+use crate::numeric::dot;
 
 /// For weighted sums. It goes deeper than a law is long, since wrong first choices are dropped only afterwards.
 const SUMS: Beam = Beam { width: 8, depth: 12 };

@@ -109,7 +109,7 @@ fn no_formula_spans_two_modes() {
 fn no_formula_has_a_pole_in_the_data() {
     let case = Case::new("1/(x - 1)", &[(0.0, 3.0)], "{ +, -, *, / } budget 200");
     let expr = case.search().sum.to_expr();
-    let (low, high) = crate::learn::numeric::extremes(case.samples.variables[0].1.iter().copied());
+    let (low, high) = crate::numeric::extremes(case.samples.variables[0].1.iter().copied());
     let values = (0..=100_000).map(|i| expr.eval(&[0.0, 0.0, low + (high - low) * f64::from(i) / 1e5]));
     assert!(values.fold(0.0, |most: f64, y| most.max(y.abs())) < 1e4);
 }

@@ -2,11 +2,11 @@
 
 use super::fit::{FAR, Trial, Unknown, Window, loss};
 use super::{Estimator, WINDOW};
-use crate::automaton::{LocationId, Role, Timing, Variables};
 use crate::expr::{Expr, VarId};
+use crate::model::{LocationId, Role, Timing, Variables};
+use crate::numeric::median;
 use crate::simulate::integrator::seen_range;
 use crate::simulate::{RunState, sample};
-use crate::statistics::median;
 
 /// Finite differences step by this share of a value's scale: far above the integrator's error, and still linear.
 const NUDGE: f64 = 1e-5;

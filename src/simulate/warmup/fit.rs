@@ -4,8 +4,8 @@ use nalgebra::{DMatrix, DVector};
 
 use super::Estimator;
 use crate::Trace;
+use crate::numeric::{SIGMA_PER_MEDIAN, median};
 use crate::simulate::{RunState, sample};
-use crate::statistics::{SIGMA_PER_MEDIAN, median};
 
 /// A residual of this many standard deviations is no longer noise.
 pub(super) const FAR: f64 = 4.0;

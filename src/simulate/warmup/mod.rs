@@ -12,9 +12,9 @@ use fit::{FAR, Trial, Window};
 
 use super::integrator::{TOLERANCE, seen_range};
 use super::{RunState, Simulator, sample};
-use crate::automaton::{Role, Timing};
 use crate::expr::VarId;
-use crate::statistics::{SIGMA_PER_MEDIAN, median};
+use crate::model::{Role, Timing};
+use crate::numeric::{SIGMA_PER_MEDIAN, median};
 use crate::{Automaton, Result, Trace};
 
 /// The most rows in one fit. More would add the model's own error faster than they remove noise.

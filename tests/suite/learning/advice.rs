@@ -1,6 +1,6 @@
 //! What the learner says when the spec or the traces fall short.
 
-use modeforge::automaton::Timing;
+use modeforge::model::Timing;
 
 use crate::plants;
 use crate::recording::{Recording, learn};

@@ -1,7 +1,7 @@
 //! Traces as oscilloscopes, cameras and battery cyclers record them: from plants that lie outside the spec.
 
-use modeforge::automaton::Comparison::{AtLeast, AtMost, Less};
-use modeforge::automaton::Timing;
+use modeforge::model::Comparison::{AtLeast, AtMost, Less};
+use modeforge::model::Timing;
 use modeforge::simulate::simulate;
 
 use super::{assert_matches, inequalities, shape};

@@ -34,7 +34,7 @@ fn short(automaton: &Automaton, expr: &Expr) -> String {
 
 /// The right-hand sides of each mode, sorted.
 fn flows(automaton: &Automaton) -> Vec<String> {
-    let sides = |mode: &modeforge::automaton::Mode| {
+    let sides = |mode: &modeforge::model::Mode| {
         mode.flow.iter().map(|equation| short(automaton, &equation.value)).collect::<Vec<_>>().join("; ")
     };
     sorted(automaton.modes.iter().map(sides))

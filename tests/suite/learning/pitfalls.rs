@@ -1,8 +1,8 @@
 //! Ordinary data on which tools for system identification often fail.
 
-use modeforge::automaton::Comparison::AtLeast;
-use modeforge::automaton::{LocationId, Timing, Variables};
 use modeforge::expr::{Expr, rounded};
+use modeforge::model::Comparison::AtLeast;
+use modeforge::model::{LocationId, Timing, Variables};
 use modeforge::spec::Domain;
 use modeforge::{Automaton, Spec};
 use rand::Rng;
@@ -112,10 +112,10 @@ fn the_printed_equations_behave_as_the_saved_model() {
     let shifted = |recording: &Recording| recording.clone().distorted(|sample, _| sample + 101_325.0);
     let learned = learn(plant.spec, &plant.noisy(0.002, 4).iter().map(shifted).collect::<Vec<_>>()).automaton;
     let saved = Automaton::from_json(&learned.to_json(), "model.json").unwrap();
-    let (shown, mut typed) = (learned.to_string(), saved.clone().into_parts());
+    let (shown, mut typed) = (learned.to_string(), saved.clone().into_definition());
     let sides = shown.lines().filter_map(|line| line.trim().strip_prefix("x' = "));
     typed.modes.iter_mut().zip(sides).for_each(|(mode, side)| {
-        mode.flow[0] = modeforge::automaton::Equation::new(mode.flow[0].target, parsed(side));
+        mode.flow[0] = modeforge::model::Equation::new(mode.flow[0].target, parsed(side));
     });
     let guards = shown.lines().filter_map(|line| line.split_once(" when x ")?.1.split_whitespace().nth(1));
     typed.edges.iter_mut().zip(guards).for_each(|(edge, text)| edge.guard.0[0][0].threshold = text.parse().unwrap());
@@ -186,7 +186,7 @@ fn the_stated_error_is_that_of_a_simulation() {
 
 #[test]
 fn a_ball_that_comes_to_rest_stays_on_the_floor() {
-    let model = Model::from(crate::systems::resting_ball().automaton.into_parts());
+    let model = Model::from(crate::systems::resting_ball().automaton.into_definition());
     let plant = Plant::new(model, "state h\nflow h'' in matrix", &[[2.0, 0.0], [1.3, 0.0], [1.6, 0.5]], 600);
     let error = plant.fresh.error(&learn(plant.spec, &plant.training).automaton);
     assert!(error < 1e-3, "{error}");

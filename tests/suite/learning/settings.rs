@@ -1,7 +1,7 @@
 //! What must change the result, and what must not.
 
-use modeforge::automaton::Timing;
 use modeforge::learn::Learned;
+use modeforge::model::Timing;
 
 use super::{EXACT, assert_matches, shape};
 use crate::plants::{self, Plant};

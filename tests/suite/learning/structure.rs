@@ -1,7 +1,7 @@
 //! The true automaton, from exact rows.
 
-use modeforge::automaton::Comparison::{AtLeast, AtMost};
-use modeforge::automaton::{Inequality, Timing, Variables};
+use modeforge::model::Comparison::{AtLeast, AtMost};
+use modeforge::model::{Inequality, Timing, Variables};
 use modeforge::simulate::simulate;
 use rand::Rng;
 
@@ -64,7 +64,7 @@ fn orders_are_found_with_no_spec() {
 #[test]
 fn each_state_gets_its_own_order() {
     let system = systems::fourth_order();
-    let model = Model::from(system.automaton.into_parts());
+    let model = Model::from(system.automaton.into_definition());
     let starts = [[0.31, 2.0, 0.5, -1.0, 3.0], [1.13, -1.0, 2.0, 0.0, 1.0], [0.72, 0.4, -1.0, 1.0, 0.0]];
     let automaton = recover(&Plant::new(model, "", &starts, 1000)).automaton;
     assert!(automaton.variables.find("x'''").is_some() && automaton.variables.find("ramp'").is_none());
@@ -72,7 +72,7 @@ fn each_state_gets_its_own_order() {
 
 #[test]
 fn timers_put_one_flow_in_two_locations() {
-    let model = Model::from(systems::timer().automaton.into_parts());
+    let model = Model::from(systems::timer().automaton.into_definition());
     let plant = Plant::new(model, "state level\nflow level' in matrix", &[[0.7], [1.43], [0.52]], 1400);
     let found = inequalities(&recover(&plant).automaton);
     assert_eq!(found, ["dwell >= 11.43", "dwell >= 6.27", "level <= 0.313", "level >= 2.37"]);
@@ -105,7 +105,7 @@ fn a_guard_may_be_a_conjunction_with_an_input() {
 
 #[test]
 fn a_guard_may_read_the_terms_of_the_spec() {
-    let model = Model::from(systems::duffing().automaton.into_parts());
+    let model = Model::from(systems::duffing().automaton.into_definition());
     let spec = "state x\nflow x'' in linear { 1, x, x', x^3 }\nguard in linear { x, x', x^2 }";
     let found =
         inequalities(&recover(&Plant::new(model, spec, &[[2.5, 0.0], [-3.1, 1.0], [2.8, -0.5]], 2500)).automaton);

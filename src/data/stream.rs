@@ -1,0 +1,56 @@
+//! Reads rows as they arrive.
+
+use std::path::Path;
+
+use super::batch::Batch;
+use super::gather::Gatherer;
+use super::plan::{Plan, Purpose};
+use super::table::Table;
+use super::{Layout, Trace};
+use crate::Result;
+use crate::model::Variables;
+
+/// A file that is still being written, with a growing trace for each of its runs.
+pub(crate) struct Stream<'a> {
+    table: Table,
+    plan: Plan,
+    gatherer: Gatherer,
+    variables: &'a Variables,
+}
+
+impl<'a> Stream<'a> {
+    /// Waits until enough rows have arrived to tell how the file is written.
+    pub fn open(path: &Path, layout: &Layout, variables: &'a Variables) -> Result<Self> {
+        let table = Table::open_live(path, layout)?;
+        let plan = table.plan(layout, variables, Purpose::Checking)?;
+        Ok(Self { gatherer: Gatherer::new(table.name.clone(), variables, &plan), table, plan, variables })
+    }
+
+    /// Waits for more rows and appends them. `false` means that the file has ended.
+    pub fn read_more(&mut self) -> Result<bool> {
+        let Some(block) = self.table.next_rows(&self.plan)? else { return Ok(false) };
+        self.gatherer.add(&Batch::parse(&block, &self.plan), &block, &self.plan)?;
+        for trace in self.gatherer.traces() {
+            trace.complete(self.variables)?;
+            trace.notes.clear();
+        }
+        Ok(true)
+    }
+
+    /// The trace of each run so far. New runs come last.
+    pub fn traces(&mut self) -> impl Iterator<Item = &mut Trace> {
+        self.gatherer.traces()
+    }
+}
+
+impl Trace {
+    /// Removes the first rows. The others keep their times and their numbers in the file.
+    pub(crate) fn forget(&mut self, rows: usize) {
+        let first = (0, self.file_row(rows));
+        let later = self.numbering.iter().filter(|(row, _)| *row > rows).map(|(row, number)| (row - rows, *number));
+        self.numbering = std::iter::once(first).chain(later).collect();
+        let stamps = std::mem::take(&mut self.stamps);
+        (rows..self.rows()).filter_map(|row| stamps.get(row)).for_each(|stamp| self.stamps.push(stamp));
+        self.columns.iter_mut().for_each(|column| drop(column.drain(..rows.min(column.len()))));
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads a file from its head to its last row.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::batch::Batch;
+use super::gather::Gatherer;
+use super::head::{self, Head, SAMPLE_LINES};
+use super::plan::{Plan, Purpose, wanted};
+use super::source::Source;
+use super::survey::Survey;
+use super::{Layout, Trace};
+use crate::model::Variables;
+use crate::{Error, Result};
+
+/// The bytes that one thread parses at a time: few enough to stay in its cache.
+const BLOCK_BYTES: usize = 1 << 18;
+
+/// The blocks that each thread is given between two joins, so that none waits long for the others.
+const BLOCKS_PER_THREAD: usize = 8;
+
+/// The bytes that are read at a time until the head is found. Most heads fit.
+const HEAD_BYTES: usize = 1 << 15;
+
+/// The most bytes of comments and titles before the rows.
+const LONGEST_HEAD: usize = 1 << 24;
+
+/// The rows of a stream that its head is found from. A check waits for more than these anyway.
+const LIVE_ROWS: usize = 16;
+
+/// A trace file whose first lines have been read. The path `-` is standard input.
+pub struct Table {
+    pub(super) name: String,
+    source: Source,
+    start: Vec<u8>,
+}
+
+/// Reads the traces of one file to learn from.
+pub fn read(path: &Path, layout: &Layout, variables: &Variables) -> Result<Vec<Trace>> {
+    Table::open(path, layout)?.read(layout, variables, Purpose::Training)
+}
+
+/// Reads the traces of several files in parallel. They are returned in order, and so is the first error.
+pub fn read_all(
+    paths: &[impl AsRef<Path> + Sync],
+    layout: &Layout,
+    variables: &Variables,
+    purpose: Purpose,
+) -> Result<Vec<Trace>> {
+    let read = |path: &Path| Table::open(path, layout)?.read(layout, variables, purpose);
+    let files: Vec<_> = paths.par_iter().map(|path| read(path.as_ref())).collect();
+    Ok(files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+impl Table {
+    /// Opens a file, which may be text, text packed with gzip, or Parquet.
+    pub fn open(path: &Path, layout: &Layout) -> Result<Self> {
+        let mut table = Self::unread(path, layout, false)?;
+        while head::sample(&table.start, layout).1 <= SAMPLE_LINES && table.extend_start()? {}
+        Ok(table)
+    }
+
+    /// Opens a file whose rows are handed on as they arrive.
+    pub(super) fn open_live(path: &Path, layout: &Layout) -> Result<Self> {
+        let mut table = Self::unread(path, layout, true)?;
+        let is_enough = |start: &[u8]| {
+            head::sample(start, layout).1 > SAMPLE_LINES
+                || Head::find(start, layout, &[]).is_ok_and(|head| head.rows.len() >= LIVE_ROWS)
+        };
+        while !is_enough(&table.start) && table.extend_start()? {}
+        Ok(table)
+    }
+
+    fn unread(path: &Path, layout: &Layout, live: bool) -> Result<Self> {
+        let source = Source::open(path, layout.encoding.as_deref(), live);
+        let source = source.map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
+        Ok(Self { name: path.display().to_string(), source, start: Vec::new() })
+    }
+
+    /// The next block of rows: first those that were read with the head.
+    pub(super) fn next_rows(&mut self, plan: &Plan) -> Result<Option<Vec<u8>>> {
+        match std::mem::take(&mut self.start) {
+            start if start.is_empty() => self.block(BLOCK_BYTES),
+            mut start => Ok(Some(start.split_off(plan.head.body_offset))),
+        }
+    }
+
+    /// Reads more of the start. `false` means that there is no more to look at.
+    fn extend_start(&mut self) -> Result<bool> {
+        let block = self.block(HEAD_BYTES.max(self.start.len()))?;
+        Ok(block.map(|block| self.start.extend(block)).is_some() && self.start.len() < LONGEST_HEAD)
+    }
+
+    fn block(&mut self, size: usize) -> Result<Option<Vec<u8>>> {
+        self.source.block(size).map_err(|cause| Error::Io { path: self.name.clone().into(), cause })
+    }
+
+    fn blocks(&mut self, count: usize) -> Result<Vec<Vec<u8>>> {
+        std::iter::from_fn(|| self.block(BLOCK_BYTES).transpose()).take(count).collect()
+    }
+
+    fn error(&self, line: Option<usize>, cause: String) -> Error {
+        Error::Trace { file: self.name.clone(), line, cause }
+    }
+
+    /// What the first rows show about the columns, for when there is no spec.
+    pub fn survey(&self, layout: &Layout) -> Result<Survey> {
+        let head = Head::find(&self.start, layout, &[]).map_err(|cause| self.error(None, cause))?;
+        Survey::new(&head, layout, self.source.is_parquet).map_err(|cause| self.error(Some(head.body_line + 1), cause))
+    }
+
+    pub(super) fn plan(&self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Plan> {
+        let head = Head::find(&self.start, layout, &wanted(layout, variables));
+        let head = head.map_err(|cause| self.error(None, cause))?;
+        let line = head.header.unwrap_or(head.body_line + 1);
+        Plan::new(head, layout.clone(), variables, purpose).map_err(|cause| self.error(Some(line), cause))
+    }
+
+    /// Reads every row, and gives one trace for each run.
+    pub fn read(mut self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Vec<Trace>> {
+        let plan = self.plan(layout, variables, purpose)?;
+        let mut gatherer = Gatherer::new(self.name.clone(), variables, &plan);
+        let mut blocks = Vec::from_iter(self.next_rows(&plan)?);
+        let mut parsed: Vec<(Batch, Vec<u8>)> = Vec::new();
+        while !(blocks.is_empty() && parsed.is_empty()) {
+            // One thread gathers the last round and reads the next, and then helps to parse this one.
+            let gather_and_read = || {
+                parsed.iter().try_for_each(|(batch, block)| gatherer.add(batch, block, &plan))?;
+                self.blocks(BLOCKS_PER_THREAD * rayon::current_num_threads())
+            };
+            let parse = || blocks.into_par_iter().map(|block| (Batch::parse(&block, &plan), block)).collect();
+            let (next, batches) = rayon::join(gather_and_read, parse);
+            (blocks, parsed) = (next?, batches);
+        }
+        let (note, mut traces) = (gatherer.note(), gatherer.into_traces());
+        let first = traces.first_mut().ok_or_else(|| self.error(None, "the file has no rows of numbers".into()))?;
+        first.notes.extend(note);
+        first.notes.extend(plan.doubt_about_time(first.time()));
+        traces.iter_mut().try_for_each(|trace| trace.complete(variables))?;
+        Ok(traces)
+    }
+}

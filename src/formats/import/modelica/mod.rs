@@ -1,0 +1,155 @@
+//! The Modelica front end.
+//!
+//! Both kinds of model are evaluated by the same rules. One that `export` wrote names its locations and edges.
+//! In any other, they are found by running the event iteration symbolically.
+
+mod class;
+mod events;
+mod exported;
+mod instant;
+mod reduce;
+mod system;
+
+use std::collections::BTreeSet;
+
+use super::draft::{Assignments, Draft};
+use crate::expr::{Expr, VarId};
+use crate::fault::Parsed;
+use crate::formats::interchange::evaluate::{Scope, Value};
+use crate::formats::interchange::syntax::{Kind, Node};
+use crate::model::{Role, Timing, Variables};
+use class::Class;
+use instant::{Instant, Model};
+use system::{Source, System, Type, Variable};
+
+/// The annotation that holds what equations can't say.
+const NOTES: &str = "__modeforge";
+
+pub(super) fn read(text: &str) -> Parsed<Draft> {
+    let class = Class::parse(text)?;
+    if !class.kinds.iter().any(|kind| ["model", "block", "class"].contains(&kind.as_str())) || class.alias.is_some() {
+        return Err(class.name.fault("import reads a single model, and this is none"));
+    }
+    match exported::Blocks::find(&class)? {
+        Some(blocks) => exported::read(&System::new(&class, &blocks.names())?, &blocks),
+        None => events::read(&System::new(&class, &[])?),
+    }
+}
+
+/// Declares the automaton's variables and their start. `held` are the when-assigned variables that become states.
+fn declare(model: &mut Model, held: &BTreeSet<usize>) -> Parsed<Draft> {
+    let (system, class) = (model.system, model.system.class);
+    let mut draft = Draft::new(class.name(), system.variables.iter().map(|variable| variable.component.name()));
+    let derivatives = hidden_derivatives(system);
+    for (index, variable) in system.variables.iter().enumerate() {
+        let (component, is_real) = (variable.component, variable.kind == Type::Real);
+        let role = match variable.source {
+            Source::Input if matches!(variable.kind, Type::Enumeration(_) | Type::Other) => {
+                return Err(component.name.fault("an input must be Real, Integer or Boolean"));
+            }
+            Source::Input => {
+                let noted =
+                    component.annotation.nested(NOTES, "held").is_some_and(|held| held.kind == Kind::Truth(true));
+                Role::Input { held: noted || !is_real || component.prefixes.iter().any(|prefix| prefix == "discrete") }
+            }
+            Source::State if derivatives.iter().all(|(_, derivative)| *derivative != index) => Role::State,
+            Source::When(_) if held.contains(&index) => Role::State,
+            Source::Equation | Source::When(_) if variable.is_output && is_real => Role::Output,
+            _ => continue,
+        };
+        let column = text(component.annotation.nested(NOTES, "column")).unwrap_or(component.name());
+        model.ids[index] = Some(draft.add_signal(component.name(), column, role));
+    }
+    for (of, derivative) in derivatives {
+        model.ids[derivative] = model.ids[of].map(|of| draft.definition.variables.add_derivative(of));
+    }
+    model.kept = draft.definition.variables.memory();
+    read_experiment(model, &mut draft)?;
+    for (index, id) in model.ids.iter().enumerate().filter_map(|(index, id)| Some((index, (*id)?))) {
+        let value = start_value(model, index, &draft)?;
+        draft.set_start(id, value);
+    }
+    Ok(draft)
+}
+
+fn text(node: Option<&Node>) -> Option<&str> {
+    if let Kind::Text(text) = &node?.kind { Some(text) } else { None }
+}
+
+/// Each protected state that is the derivative of another, after that other. Result files lack those.
+fn hidden_derivatives(system: &System) -> Vec<(usize, usize)> {
+    let is_state = |variable: &Variable| variable.source == Source::State;
+    let mut pairs = Vec::<(usize, usize)>::new();
+    for (mut of, _) in
+        system.variables.iter().enumerate().filter(|(_, each)| is_state(each) && !each.component.protected)
+    {
+        while let Some((left, right)) = &system.variables[of].equation
+            && left.call("der").is_some()
+            && let Some(next) = exported::outside_pauses(right).name().and_then(|name| system.find(name))
+            && is_state(&system.variables[next])
+            && system.variables[next].component.protected
+            && pairs.iter().all(|(_, known)| *known != next)
+        {
+            pairs.push((of, next));
+            of = next;
+        }
+    }
+    pairs
+}
+
+fn read_experiment(model: &Model, draft: &mut Draft) -> Parsed<()> {
+    let annotation = &model.system.class.annotation;
+    let setting = |name: &str| {
+        annotation.nested("experiment", name).map(|node| model.still(|instant| instant.constant(node))).transpose()
+    };
+    let begins = setting("StartTime")?.unwrap_or(0.0);
+    draft.set_start(Variables::TIME, begins);
+    if let Some(ends) = setting("StopTime")?.filter(|ends| *ends > begins) {
+        draft.definition.horizon = ends - begins;
+    }
+    draft.period = setting("Interval")?.filter(|interval| *interval > 0.0);
+    if let Some(node) = annotation.nested(NOTES, "layout") {
+        let layout = serde_json::from_str(text(Some(node)).unwrap_or_default());
+        draft.definition.layout =
+            layout.map_err(|fault| node.fault(format!("this is no layout of trace files: {fault}")))?;
+    }
+    Ok(())
+}
+
+fn start_value(model: &Model, index: usize, draft: &Draft) -> Parsed<f64> {
+    let variable = &model.system.variables[index];
+    let begins = |id: VarId| (id == Variables::TIME).then(|| Expr::Const(draft.definition.start.values[id.0]));
+    match model.start(index)? {
+        Value::Truth(truth) => Ok(f64::from(truth)),
+        Value::Real(value) if let Expr::Const(value) = value.substitute(&begins) => Ok(value),
+        _ => Err(variable
+            .start
+            .unwrap_or(&variable.component.name)
+            .fault("a start value must follow from parameters alone")),
+    }
+}
+
+/// The flow that holds after a round: the highest derivative of each state, and each output.
+fn flow(model: &Model, draft: &Draft, instant: &mut Instant) -> Parsed<Assignments> {
+    let variables = &draft.definition.variables;
+    let mut flow = Assignments::new();
+    for target in variables.predicted().into_iter().map(|id| variables.flow_target(id)) {
+        let Some(index) = index_of(model, target) else { continue };
+        let variable = &model.system.variables[index];
+        let is_held = matches!(variable.source, Source::When(_)) && model.kept.contains(&target);
+        let value = if is_held && draft.definition.timing != Timing::Discrete {
+            Value::Real(Expr::Const(0.0))
+        } else {
+            instant.solve(index)?
+        };
+        let Value::Real(value) = value else {
+            return Err(variable.component.name.fault("its equation must give a number"));
+        };
+        flow.push((target, value));
+    }
+    Ok(flow)
+}
+
+fn index_of(model: &Model, id: VarId) -> Option<usize> {
+    model.ids.iter().position(|own| *own == Some(id))
+}

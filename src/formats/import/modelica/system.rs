@@ -1,0 +1,399 @@
+//! A model as a system of equations, in which each unknown has the one equation that gives it.
+
+use std::collections::HashMap;
+
+use super::class::{Class, Component, Equation};
+use crate::fault::{Parsed, listed};
+use crate::formats::interchange::syntax::{Kind, Node};
+use crate::limits;
+
+/// An if-equation repeats its conditions for each equation in it, and nested ones multiply that.
+const MOST_NODES_IN_AN_IF: usize = 100_000;
+/// Variables that are no parameters. Matching them with equations costs their square.
+const MOST_VARIABLES: usize = 10 * limits::VARIABLES;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Type<'a> {
+    Real,
+    Integer,
+    Boolean,
+    Enumeration(&'a [String]),
+    /// A string, or one of the blocks in an exported model.
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Parameter,
+    Input,
+    /// It stands in a `der`.
+    State,
+    Equation,
+    /// The when-equation with this index assigns it.
+    When(usize),
+}
+
+#[derive(Debug)]
+pub(super) struct Variable<'a> {
+    pub(super) component: &'a Component,
+    pub(super) kind: Type<'a>,
+    pub(super) source: Source,
+    pub(super) is_output: bool,
+    /// The right side of its initial equation, or else its `start`.
+    pub(super) start: Option<&'a Node>,
+    /// The equation that gives its value or, for a state, its derivative.
+    pub(super) equation: Option<(Node, Node)>,
+}
+
+/// A `when` or an `elsewhen`.
+#[derive(Debug)]
+pub(super) struct Branch {
+    /// Indices into [`System::conditions`]. The branch is due when one of them becomes true.
+    pub(super) conditions: std::ops::Range<usize>,
+    /// The new value of each variable that it assigns or restarts.
+    pub(super) values: Vec<(usize, Node)>,
+}
+
+pub(super) struct System<'a> {
+    pub(super) class: &'a Class,
+    pub(super) variables: Vec<Variable<'a>>,
+    index: HashMap<&'a str, usize>,
+    pub(super) whens: Vec<Vec<Branch>>,
+    pub(super) conditions: Vec<Node>,
+    /// The equations for inputs of nested blocks, each with the `when` condition that it stands under.
+    pub(super) block_inputs: Vec<(Node, Node, Option<Node>)>,
+}
+
+impl Variable<'_> {
+    /// What its equation determines, as it is written.
+    pub(super) fn unknown(&self) -> String {
+        let name = self.component.name();
+        if self.source == Source::State { format!("der({name})") } else { name.to_owned() }
+    }
+}
+
+impl<'a> System<'a> {
+    /// `blocks` are the components that the caller gives a meaning.
+    pub(super) fn new(class: &'a Class, blocks: &[&str]) -> Parsed<Self> {
+        class.unread.clone().map_or(Ok(()), Err)?;
+        let (variables, index, whens, conditions, block_inputs) = Default::default();
+        let mut system = Self { class, variables, index, whens, conditions, block_inputs };
+        class.components.iter().try_for_each(|component| system.declare(component, blocks))?;
+        let bound = system.variables.iter().filter(|variable| variable.source == Source::Equation);
+        let mut equations: Vec<_> =
+            bound.filter_map(|each| Some((each.component.name.clone(), each.component.binding.clone()?))).collect();
+        for equation in &class.equations {
+            match equation {
+                Equation::When(branches) => system.add_when(branches)?,
+                other => equations.extend(pairs(std::slice::from_ref(other))?),
+            }
+        }
+        equations.retain(|(left, right)| !system.take_block_input(left, right, None));
+        system.find_states(&equations)?;
+        system.assign(equations)?;
+        class.initial.iter().try_for_each(|equation| system.add_initial(equation))?;
+        system.check_whens()?;
+        Ok(system)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.index.get(name).copied()
+    }
+
+    /// The variable that a node names.
+    pub(super) fn named(&self, node: &Node) -> Parsed<usize> {
+        let name = node.name().ok_or_else(|| node.fault("this must be the name of a variable"))?;
+        let known = self.variables.iter().map(|variable| variable.component.name());
+        self.find(name).ok_or_else(|| node.fault(format!("`{name}` is not declared")).suggest(name, known))
+    }
+
+    /// A path with its first name replaced as the imports say, and then as each wildcard import would have it.
+    pub(super) fn expand(&self, path: &str) -> Vec<String> {
+        let (first, imports) = (path.split('.').next().unwrap_or(path), &self.class.imports);
+        match imports.iter().find(|(name, _)| name == first) {
+            Some((_, full)) => vec![format!("{full}{}", &path[first.len()..])],
+            None => {
+                let wildcards = imports.iter().filter(|(name, _)| name.is_empty());
+                [path.to_owned()].into_iter().chain(wildcards.map(|(_, full)| format!("{full}.{path}"))).collect()
+            }
+        }
+    }
+
+    /// The type that a name stands for, with the prefixes that come with it.
+    fn resolve(&self, name: &'a str, prefixes: &mut Vec<&'a str>, depth: usize) -> Option<Type<'a>> {
+        if let Some(local) = self.class.classes.iter().find(|class| class.name() == name) {
+            let Some((own, base)) = local.alias.as_ref().filter(|_| depth < limits::NESTING) else {
+                return (!local.literals.is_empty()).then_some(Type::Enumeration(&local.literals));
+            };
+            prefixes.extend(own.iter().map(String::as_str));
+            return self.resolve(base, prefixes, depth + 1);
+        }
+        self.expand(name).iter().find_map(|path| {
+            let port = path.strip_prefix("Modelica.Blocks.Interfaces.").unwrap_or_default();
+            let ports = [("Input", "input"), ("Output", "output")];
+            let port = ports.into_iter().find_map(|(suffix, prefix)| Some((port.strip_suffix(suffix)?, prefix)));
+            prefixes.extend(port.map(|(_, prefix)| prefix));
+            match port.map_or(path.as_str(), |(base, _)| base) {
+                "Real" => Some(Type::Real),
+                "Integer" => Some(Type::Integer),
+                "Boolean" => Some(Type::Boolean),
+                "String" => Some(Type::Other),
+                _ => ["Modelica.Units.", "Modelica.SIunits."]
+                    .iter()
+                    .any(|units| path.starts_with(units))
+                    .then_some(Type::Real),
+            }
+        })
+    }
+
+    fn declare(&mut self, component: &'a Component, blocks: &[&str]) -> Parsed<()> {
+        let mut prefixes: Vec<_> = component.prefixes.iter().map(String::as_str).collect();
+        let is_block = blocks.contains(&component.name());
+        let kind = self
+            .resolve(component.type_name(), &mut prefixes, 0)
+            .or(is_block.then_some(Type::Other))
+            .ok_or_else(|| {
+                let fault = component
+                    .type_name
+                    .fault(format!("import does not read components of type `{}`", component.type_name()));
+                fault.help("it reads a single model, with variables of type Real, Integer, Boolean or an enumeration")
+            })?;
+        if let Some(prefix) = prefixes.iter().find(|prefix| ["flow", "stream", "outer"].contains(prefix)) {
+            return Err(component.name.fault(format!("import does not read `{prefix}` variables")));
+        }
+        let from_block = component.binding.as_ref().and_then(Node::name).and_then(|path| path.split_once(".input"));
+        let source = if is_block || prefixes.contains(&"parameter") || prefixes.contains(&"constant") {
+            Source::Parameter
+        } else if from_block.is_some_and(|(block, _)| blocks.contains(&block))
+            || (prefixes.contains(&"input") && component.binding.is_none())
+        {
+            Source::Input
+        } else {
+            Source::Equation
+        };
+        if self.index.insert(component.name(), self.variables.len()).is_some() {
+            return Err(component.name.fault(format!("`{}` is declared twice", component.name())));
+        }
+        let (is_output, start) = (prefixes.contains(&"output"), component.modifiers.value("start"));
+        self.variables.push(Variable { component, kind, source, is_output, start, equation: None });
+        Ok(())
+    }
+
+    fn take_block_input(&mut self, left: &Node, right: &Node, condition: Option<&Node>) -> bool {
+        let block = left.name().and_then(|path| self.find(path.split_once('.')?.0));
+        let is_input = block.is_some_and(|block| self.variables[block].kind == Type::Other);
+        self.block_inputs.extend(is_input.then(|| (left.clone(), right.clone(), condition.cloned())));
+        is_input
+    }
+
+    fn add_when(&mut self, branches: &[(Node, Vec<Equation>)]) -> Parsed<()> {
+        let (index, mut when) = (self.whens.len(), Vec::new());
+        for (condition, body) in branches {
+            let first = self.conditions.len();
+            self.conditions.extend(if condition.kind == Kind::List {
+                condition.operands.clone()
+            } else {
+                vec![condition.clone()]
+            });
+            let mut values = Vec::new();
+            for (left, right) in pairs(body)? {
+                if self.take_block_input(&left, &right, Some(condition)) {
+                    continue;
+                }
+                let restarted = left.call("reinit").and_then(<[Node]>::first);
+                let variable = self.named(restarted.unwrap_or(&left))?;
+                let source = if restarted.is_some() { Source::State } else { Source::When(index) };
+                let own = &mut self.variables[variable].source;
+                if ![Source::Equation, source].contains(own) || values.iter().any(|(other, _)| *other == variable) {
+                    return Err(left.fault("this variable already has its value from elsewhere"));
+                }
+                *own = source;
+                values.push((variable, right));
+            }
+            when.push(Branch { conditions: first..self.conditions.len(), values });
+        }
+        self.whens.push(when);
+        Ok(())
+    }
+
+    fn find_states(&mut self, equations: &[(Node, Node)]) -> Parsed<()> {
+        let mut rates = Vec::new();
+        for side in equations.iter().flat_map(|(left, right)| [left, right]) {
+            side.walk(&mut |node| {
+                rates.extend(node.call("der").and_then(<[Node]>::first));
+                true
+            });
+        }
+        for argument in rates {
+            let index = self.named(argument)?;
+            let variable = &mut self.variables[index];
+            if variable.kind != Type::Real || ![Source::Equation, Source::State].contains(&variable.source) {
+                return Err(argument.fault("only a Real that equations determine has a derivative here"));
+            }
+            variable.source = Source::State;
+        }
+        match self.variables.iter().filter(|variable| variable.source != Source::Parameter).nth(MOST_VARIABLES) {
+            Some(variable) => {
+                Err(variable.component.name.fault(format!("a model has at most {MOST_VARIABLES} variables")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The variables whose value or derivative an equation could give.
+    fn unknowns(&self, (left, right): &(Node, Node)) -> Parsed<Vec<usize>> {
+        let (mut found, mut undeclared) = (Vec::new(), None);
+        for side in [left, right] {
+            side.walk(&mut |node| {
+                found.extend(node.call_on_name("der").and_then(|name| self.find(name)));
+                let variable = node.name().and_then(|name| self.find(name));
+                found.extend(variable.filter(|variable| self.variables[*variable].source == Source::Equation));
+                if node.name().is_some_and(|name| {
+                    variable.is_none() && !name.contains('.') && name != "time" && self.expand(name) == [name]
+                }) {
+                    undeclared.get_or_insert(node);
+                }
+                node.call("pre").is_none()
+            });
+        }
+        undeclared.map(|node| self.named(node)).transpose()?;
+        found.sort_unstable();
+        found.dedup();
+        Ok(found)
+    }
+
+    /// Gives each equation to its one unknown that no other has been given, until all are used.
+    fn assign(&mut self, equations: Vec<(Node, Node)>) -> Parsed<()> {
+        let mut open =
+            equations.into_iter().map(|each| Ok((self.unknowns(&each)?, each))).collect::<Parsed<Vec<_>>>()?;
+        while let Some(next) = open.iter().position(|(unknowns, _)| unknowns.len() <= 1) {
+            let (unknowns, equation) = open.remove(next);
+            let Some(&solved) = unknowns.first() else {
+                let fault = equation.0.fault("this equation has nothing left to determine");
+                return Err(fault
+                    .help("a state needs an equation for its derivative, and each other variable one for its value"));
+            };
+            self.variables[solved].equation = Some(equation);
+            open.iter_mut().for_each(|(unknowns, _)| unknowns.retain(|unknown| *unknown != solved));
+        }
+        if let Some((unknowns, (left, _))) = open.first() {
+            let names: Vec<_> = unknowns.iter().map(|each| format!("`{}`", self.variables[*each].unknown())).collect();
+            let fault = left.fault(format!("this equation leaves {} undetermined", listed(&names, "and")));
+            return Err(
+                fault.help("an equation is missing, or several must be solved together, which import does not do")
+            );
+        }
+        let lacks =
+            |each: &&Variable| matches!(each.source, Source::State | Source::Equation) && each.equation.is_none();
+        match self.variables.iter().find(lacks) {
+            Some(each) if each.source == Source::State => {
+                Err(each.component.name.fault("`reinit` needs a state, and this has no derivative"))
+            }
+            Some(each) => Err(each.component.name.fault("no equation determines this variable")),
+            None => Ok(()),
+        }
+    }
+
+    fn add_initial(&mut self, equation: &'a Equation) -> Parsed<()> {
+        let (place, value) = match equation {
+            Equation::Equal(left, right) => (left, Some(right)),
+            Equation::Call(call) => (call, None),
+            Equation::If(branches) | Equation::When(branches) => (&branches[0].0, None),
+        };
+        let variable = place.name().or(place.call_on_name("pre")).and_then(|name| self.find(name));
+        let has_start = |index: &usize| {
+            matches!(self.variables[*index].source, Source::State | Source::When(_)) || place.name().is_none()
+        };
+        match (variable.filter(has_start), value) {
+            (Some(variable), Some(value)) => self.variables[variable].start = Some(value),
+            _ => return Err(place.fault("import reads only initial equations of the form `state = value`")),
+        }
+        Ok(())
+    }
+
+    /// Tools disagree on whether a `reinit` sees the one beside it, so a model must not depend on that.
+    fn check_whens(&self) -> Parsed<()> {
+        for branch in self.whens.iter().flatten() {
+            let restarts =
+                || branch.values.iter().filter(|(variable, _)| self.variables[*variable].source == Source::State);
+            for (own, value) in restarts() {
+                let mut clash = None;
+                value.walk(&mut |node| {
+                    let read = node.name().and_then(|name| self.find(name));
+                    let mut earlier = restarts().take_while(|(other, _)| other != own);
+                    clash = clash.or(earlier.any(|(other, _)| Some(*other) == read).then_some(node));
+                    node.call("pre").is_none()
+                });
+                if let Some(node) = clash {
+                    let fault =
+                        node.fault("an earlier `reinit` changes this state, and tools disagree on which value is read");
+                    return Err(fault.help("write `pre(...)` for the old value, or repeat the new one"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Equations as left and right sides. `reinit(x, value)` has the left side `reinit(x)`.
+fn pairs(equations: &[Equation]) -> Parsed<Vec<(Node, Node)>> {
+    let mut found = Vec::new();
+    for equation in equations {
+        match equation {
+            Equation::Equal(left, right) => found.push((left.clone(), right.clone())),
+            Equation::Call(call) => match (&call.kind, call.call("reinit")) {
+                (_, Some([state, value])) => {
+                    found.push((call.with(call.kind.clone(), vec![state.clone()]), value.clone()))
+                }
+                (Kind::Call(name), _) if name == "assert" => {}
+                (Kind::Call(name), _) => return Err(call.fault(format!("import does not read this use of `{name}`"))),
+                _ => return Err(call.fault("this is no equation: it has no `=`")),
+            },
+            Equation::If(branches) => found.extend(merge(branches)?),
+            Equation::When(branches) => {
+                return Err(branches[0].0.fault("import does not read a `when` inside an `if` or a `when`"));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// An if-equation as equations between if-expressions.
+fn merge(branches: &[(Node, Vec<Equation>)]) -> Parsed<Vec<(Node, Node)>> {
+    let mut bodies = branches.iter().map(|(_, body)| pairs(body)).collect::<Parsed<Vec<_>>>()?;
+    let (place, mut merged, mut size) = (&branches[0].0, Vec::new(), 0);
+    let is_restart = |left: &Node| left.call("reinit").is_some();
+    while let Some((key, _)) = bodies.iter().flatten().next().cloned() {
+        let in_all: Vec<_> = bodies.iter().flatten().map(|(left, _)| left.clone()).collect();
+        let mut sides = [Vec::new(), Vec::new()];
+        for ((condition, _), body) in branches.iter().zip(&mut bodies) {
+            let is_lone = |left: &Node| {
+                !is_restart(left) && in_all.iter().filter(|other| *other == left).count() < branches.len()
+            };
+            let same = body.iter().position(|(left, _)| *left == key);
+            let (left, right) =
+                match same.or_else(|| body.iter().position(|(left, _)| !is_restart(&key) && is_lone(left))) {
+                    Some(index) => body.remove(index),
+                    None if is_restart(&key) => (key.clone(), key.with(Kind::Call("pre".into()), key.operands.clone())),
+                    None => {
+                        return Err(place
+                            .fault("each branch of this `if`, `else` included, needs the same number of equations"));
+                    }
+                };
+            sides[0].extend([condition.clone(), left]);
+            sides[1].extend([condition.clone(), right]);
+        }
+        let is_uniform = sides[0].iter().skip(1).step_by(2).all(|left| *left == key);
+        let [left, right] = sides.map(|mut cases| {
+            cases.remove(cases.len() - 2);
+            key.with(Kind::If, cases)
+        });
+        size += in_all.len();
+        [&left, &right].iter().for_each(|side| side.walk(&mut |_| (size += 1, true).1));
+        if size > MOST_NODES_IN_AN_IF {
+            return Err(place.fault("this `if` is too large to import"));
+        }
+        merged.push((if is_uniform { key } else { left }, right));
+    }
+    Ok(merged)
+}

@@ -1,0 +1,11 @@
+//! What `import` and `export` both know of Modelica and SpaceEx, so that neither depends on the other.
+
+pub(crate) mod evaluate;
+pub(crate) mod notes;
+pub(crate) mod states;
+pub(crate) mod syntax;
+
+/// The block that takes edges under continuous timing.
+pub(crate) const CONTINUOUS_SWITCHING: &str = include_str!("../../../templates/modelica/continuous.mo");
+/// The block that takes edges under sampled and discrete timing.
+pub(crate) const SAMPLED_SWITCHING: &str = include_str!("../../../templates/modelica/sampled.mo");

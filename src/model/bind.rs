@@ -1,0 +1,82 @@
+//! Passes over the parameters of an automaton: new values, and values in place of names.
+
+use std::sync::Arc;
+
+use super::{Automaton, Definition, Inequality};
+use crate::Result;
+use crate::expr::{Expr, Parameter};
+
+impl Definition {
+    /// Every expression: those of the flows, the guards, the resets and the dead times.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let flows = self.modes.iter().flat_map(|mode| &mode.flow);
+        let equations = flows.chain(self.edges.iter().flat_map(|edge| &edge.reset)).map(|equation| &equation.value);
+        let guards = self.edges.iter().flat_map(|edge| edge.guard.inequalities()).map(|inequality| &inequality.value);
+        equations.chain(guards).chain(self.variables.delayed().map(|(.., delay)| delay))
+    }
+
+    /// Rewrites every expression.
+    pub(crate) fn map_expressions(&mut self, mut change: impl FnMut(&Expr) -> Expr) {
+        let flows = self.modes.iter_mut().flat_map(|mode| &mut mode.flow);
+        for equation in flows.chain(self.edges.iter_mut().flat_map(|edge| &mut edge.reset)) {
+            equation.value = change(&equation.value);
+            if equation.standard_errors.len() != equation.value.terms().len() {
+                equation.standard_errors.clear();
+            }
+        }
+        for inequality in self.edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
+            inequality.value = change(&inequality.value);
+        }
+        self.variables.map_delays(&mut change);
+    }
+
+    /// Replaces the parameters that have the names of `new` ones.
+    pub fn set_parameters(&mut self, new: &[Arc<Parameter>]) {
+        let find = |old: &Parameter| new.iter().find(|new| new.name == old.name).cloned();
+        self.map_expressions(|expr| expr.substitute_parameters(&|old| find(old).map(Expr::Param)));
+        for parameter in &mut self.parameters {
+            *parameter = find(parameter).unwrap_or_else(|| parameter.clone());
+        }
+    }
+
+    /// Puts values in place of the parameters that `binds` picks.
+    pub(crate) fn bind_some(&mut self, binds: impl Fn(&Parameter) -> bool) {
+        let value = |parameter: &Parameter| binds(parameter).then_some(Expr::Const(parameter.value));
+        for inequality in self.edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
+            if inequality.value.parameters().into_iter().any(|parameter| binds(parameter)) {
+                inequality.value = inequality.value.substitute_parameters(&value);
+                inequality.gather_constants();
+            }
+        }
+        self.map_expressions(|expr| expr.substitute_parameters(&value));
+        self.parameters.retain(|parameter| !binds(parameter));
+    }
+}
+
+impl Automaton {
+    /// The same automaton with no parameters: each one's value stands in place of its name.
+    ///
+    /// It fails if the values combine to an infinity or NaN.
+    pub fn bind(&self) -> Result<Self> {
+        let mut definition = self.0.clone();
+        definition.bind_some(|_| true);
+        if self.parameters.is_empty() { Ok(Self(definition)) } else { Self::new(definition) }
+    }
+}
+
+impl Inequality {
+    /// Moves the constant summands of the left side to the right, so that `x - 3 >= 0` becomes `x >= 3`.
+    fn gather_constants(&mut self) {
+        let (constants, rest): (Vec<_>, Vec<_>) =
+            self.value.terms().into_iter().partition(|(_, term)| *term == Expr::Const(1.0));
+        if constants.is_empty() {
+            return;
+        }
+        self.threshold -= constants.iter().map(|(constant, _)| constant).sum::<f64>();
+        self.value = Expr::weighted_sum(rest);
+        if let Expr::Neg(negated) = &self.value {
+            (self.value, self.comparison, self.threshold) =
+                ((**negated).clone(), self.comparison.mirrored(), 0.0 - self.threshold);
+        }
+    }
+}
