@@ -1,6 +1,8 @@
 //! Automata of every kind, each with a scenario, for the tests of the simulator and of every back end.
 
-use modeforge::expr::{Expr, Func, VarId};
+use std::sync::Arc;
+
+use modeforge::expr::{Expr, Func, Op, Parameter, VarId};
 use modeforge::model::Comparison::{AtLeast, AtMost, Greater, Less};
 use modeforge::model::{
     Bounds, Clause, Comparison, Definition, Edge, Equation, Guard, Inequality, Location, LocationId, Mode, ModeId,
@@ -47,6 +49,12 @@ pub fn all() -> Vec<System> {
         hostile_names,
         no_edges,
     ];
+    each.iter().map(|build| build()).collect()
+}
+
+/// Systems as physical models are written: with named parameters, hidden states, dead times or stiff flows.
+pub fn physical() -> Vec<System> {
+    let each = [cell, radiator, pipe, smooth_pipe, limited_tank, stiff];
     each.iter().map(|build| build()).collect()
 }
 
@@ -302,6 +310,98 @@ pub fn no_edges() -> System {
     model.run(400)
 }
 
+/// A cell whose charge and RC branch are hidden. Its voltage reads the current directly.
+pub fn cell() -> System {
+    let mut model = Model::new("cell", Timing::Continuous, 1.0);
+    let (charge, branch) = (model.hidden("charge", 0.85), model.hidden("branch", 0.0));
+    let current = model.input("current", true, |t| [2.0, 0.0, 3.5, -1.5, 1.0][(t / 7.0) as usize % 5]);
+    let voltage = model.signal("voltage", "voltage", Role::Output, 0.0);
+    let (capacity, r0) = (model.parameter("capacity", 900.0), model.parameter("r0", 0.03));
+    let (r1, tau) = (model.parameter("r1", 0.02), model.parameter("tau", 12.0));
+    let open_circuit = affine(3.2, [(0.6, charge)]) + num(0.35) * var(charge).pow(2.0);
+    let flow = [
+        (charge, -var(current) / capacity),
+        (branch, (r1 * var(current) - var(branch)) / tau),
+        (voltage, open_circuit - r0 * var(current) - var(branch)),
+    ];
+    model.location("only", flow);
+    model.run(500)
+}
+
+/// A room that is heated through a hidden core and hidden oil, between thresholds that are parameters.
+pub fn radiator() -> System {
+    let mut model = Model::new("radiator", Timing::Continuous, 0.5);
+    let (room, oil, core) = (model.state("room", 18.6), model.hidden("oil", 24.0), model.hidden("core", 27.0));
+    let outside = model.input("outside", false, |t| 6.0 + 4.0 * (0.02 * t).sin());
+    let (power, lag) = (model.parameter("power", 14.0), model.parameter("lag", 2.5));
+    let (transfer, loss) = (model.parameter("transfer", 0.021), model.parameter("loss", 0.03));
+    let (low, high) = (model.parameter("low", 19.1), model.parameter("high", 21.3));
+    let flow = |heat: Expr| {
+        [
+            (room, transfer.clone() * (var(oil) - var(room)) - loss.clone() * (var(room) - var(outside))),
+            (oil, (var(core) - var(oil)) / lag.clone() - num(0.3) * (var(oil) - var(room))),
+            (core, heat - (var(core) - var(oil)) / lag.clone()),
+        ]
+    };
+    let (on, off) = (model.location("heating", flow(power)), model.location("cooling", flow(num(0.0))));
+    model.edge(on, off, [vec![Inequality::new(var(room) - high, AtLeast, 0.0)]], []);
+    model.edge(off, on, [vec![Inequality::new(var(room) - low, AtMost, 0.0)]], []);
+    model.run(400)
+}
+
+/// A held input that arrives 7.4 rows late, by a dead time that is a parameter.
+pub fn pipe() -> System {
+    let mut model = Model::new("pipe", Timing::Continuous, 0.5);
+    let outlet = model.state("outlet", 20.0);
+    let valve = model.input("valve", true, |t| [0.2, 1.0, 0.0, 0.6, 0.9][(t / 6.5) as usize % 5]);
+    let (transport, lag) = (model.parameter("transport", 3.7), model.parameter("lag", 4.0));
+    let arrived = model.delayed(valve, transport);
+    model.location("only", [(outlet, affine(15.0, [(40.0, arrived), (-1.0, outlet)]) / lag)]);
+    model.run(200)
+}
+
+/// A smooth input with two dead times, of which a flow reads one and the guards the other.
+pub fn smooth_pipe() -> System {
+    let mut model = Model::new("smooth_pipe", Timing::Continuous, 0.25);
+    let outlet = model.state("outlet", 48.0);
+    let inlet = model.input("inlet", false, |t| 50.0 + 10.0 * (0.31 * t).sin() + 3.0 * (0.83 * t).cos());
+    let (sensed, arrived) = (model.delayed(inlet, num(0.6)), model.delayed(inlet, num(2.13)));
+    let flow = |rate: f64| [(outlet, affine(0.0, [(rate, arrived), (-rate, outlet)]))];
+    let (open, throttled) = (model.location("open", flow(0.8)), model.location("throttled", flow(0.2)));
+    model.edge(open, throttled, [vec![is(sensed, AtLeast, 56.0)]], []);
+    model.edge(throttled, open, [vec![is(sensed, AtMost, 47.0)]], []);
+    model.run(300)
+}
+
+/// A pump that saturates at both ends, and an outflow with a parameter in its exponent.
+pub fn limited_tank() -> System {
+    let mut model = Model::new("limited_tank", Timing::Continuous, 0.2);
+    let level = model.state("level", 1.2);
+    let demand = model.input("demand", false, |t| 0.5 + 0.7 * (0.4 * t).sin());
+    let (most, exponent) = (model.parameter("most", 0.9), model.parameter("exponent", 0.62));
+    let pumped = Expr::binary(Op::Min, Expr::binary(Op::Max, var(demand), num(0.1)), most);
+    model.location("only", [(level, pumped - num(0.4) * Expr::binary(Op::Raise, var(level), exponent))]);
+    model.run(300)
+}
+
+/// A motor whose winding settles a million times sooner than its speed, under a relay.
+pub fn stiff() -> System {
+    let mut model = Model::new("stiff", Timing::Continuous, 0.1);
+    let (speed, current) = (model.state("speed", 0.5), model.hidden("current", 0.0));
+    let load = model.input("load", true, |t| if t < 14.0 { 0.3 } else { 0.8 });
+    let (fast, slow) = (model.parameter("fast", 2e-6), model.parameter("slow", 2.0));
+    let flow = |supply: f64| {
+        [
+            (speed, affine(0.0, [(1.0, current), (-0.5, speed), (-1.0, load)]) / slow.clone()),
+            (current, affine(supply, [(-0.5, speed), (-1.0, current)]) / fast.clone()),
+        ]
+    };
+    let (driven, braked) = (model.location("driven", flow(6.0)), model.location("braked", flow(0.0)));
+    model.edge(driven, braked, [vec![is(speed, AtLeast, 4.1)]], []);
+    model.edge(braked, driven, [vec![is(speed, AtMost, 1.7)]], []);
+    model.run(300)
+}
+
 pub fn var(id: VarId) -> Expr {
     Expr::Var(id)
 }
@@ -364,6 +464,24 @@ impl Model {
 
     pub fn state(&mut self, name: &str, start: f64) -> VarId {
         self.signal(name, name, Role::State, start)
+    }
+
+    /// A state that no column holds.
+    pub fn hidden(&mut self, name: &str, start: f64) -> VarId {
+        self.parts.start.values.push(start);
+        self.parts.variables.add_hidden(name, Role::State)
+    }
+
+    pub fn parameter(&mut self, name: &str, value: f64) -> Expr {
+        let parameter = Arc::new(Parameter::new(name, value));
+        self.parts.parameters.push(parameter.clone());
+        Expr::Param(parameter)
+    }
+
+    /// An input as it was `delay` ago.
+    pub fn delayed(&mut self, input: VarId, delay: Expr) -> VarId {
+        self.parts.start.values.push(self.parts.start.values[input.0]);
+        self.parts.variables.add_delayed(input, delay)
     }
 
     pub fn input(&mut self, name: &str, held: bool, at: impl Fn(f64) -> f64 + 'static) -> VarId {
@@ -457,10 +575,10 @@ pub fn tabulate(automaton: &Automaton, time: &[f64], mut cell: impl FnMut(VarId,
     Trace::new("scenario.csv", &automaton.variables, time.to_vec(), signals).unwrap()
 }
 
-/// The largest difference between two traces in any state or output from row `first` on, over that signal's range.
+/// The largest difference between two traces in any measured signal from row `first` on, over that signal's range.
 pub fn worst_error(automaton: &Automaton, expected: &Trace, found: &Trace, first: usize) -> f64 {
     assert_eq!(found.rows(), expected.rows());
-    let errors = automaton.variables.predicted().into_iter().flat_map(|id| {
+    let errors = automaton.variables.measured().into_iter().flat_map(|id| {
         let (expected, found) = (expected.column(id), found.column(id));
         let range =
             expected.iter().copied().fold(f64::MIN, f64::max) - expected.iter().copied().fold(f64::MAX, f64::min);
