@@ -83,7 +83,7 @@ impl Gatherer {
 
     fn begin(&mut self, run: Option<String>, plan: &Plan) -> usize {
         let mut trace = Trace::from_columns(self.name.clone(), vec![Vec::new(); self.variable_count]);
-        (trace.run, trace.time_name) = (run, plan.time_name());
+        (trace.run, trace.time_name, trace.header) = (run, plan.time_name(), Some(plan.columns.clone()));
         self.runs.push(Growing { trace, rows: 0, origin: None, latest: f64::NEG_INFINITY });
         self.runs.len() - 1
     }

@@ -10,6 +10,7 @@ mod columnar;
 mod curve;
 mod gather;
 mod head;
+mod measured;
 mod names;
 mod plan;
 mod source;
@@ -20,8 +21,10 @@ mod survey;
 mod table;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 pub use curve::Cubic;
+pub use measured::measured_in;
 pub use plan::Purpose;
 pub use source::STDIN;
 pub(crate) use stream::Stream;
@@ -44,8 +47,10 @@ pub struct Trace {
     /// What the reader left out or filled in, for the user to know.
     pub notes: Vec<String>,
     /// The samples of each variable, by [`VarId`]. Time never decreases, inputs are complete, and a missing cell of a
-    /// state or output is NaN. Other variables have no samples.
+    /// state or output is NaN. Other variables have no samples, and nor has a signal whose column is absent.
     columns: Vec<Vec<f64>>,
+    /// The columns of the file that it was read from.
+    header: Option<Arc<names::Columns>>,
     time_name: Option<String>,
     stamps: split::Texts,
     /// Pairs of a row and its number in the file, wherever that does not follow from the row before.
@@ -55,7 +60,7 @@ pub struct Trace {
 impl Trace {
     /// A trace from samples in memory. `signals` has those of each state, output and input, under its variable's name.
     ///
-    /// NaN is a missing sample. Those of inputs are filled in from their neighbours.
+    /// NaN is a missing sample. Those of inputs are filled in from their neighbours. A state or output may be left out.
     pub fn new<'a>(
         name: &str,
         variables: &Variables,
@@ -78,7 +83,8 @@ impl Trace {
         }
         for (id, variable) in variables.iter().filter(|(_, variable)| variable.column.is_some()) {
             let (samples, rows) = (trace.column(id).len(), trace.rows());
-            if samples != rows || rows == 0 {
+            let is_absent = samples == 0 && !matches!(variable.role, Role::Input { .. });
+            if samples != rows && !is_absent || rows == 0 {
                 return Err(trace.error(format!("`{}` has {samples} samples for {rows} times", variable.name)));
             }
         }
@@ -89,7 +95,7 @@ impl Trace {
     /// A trace from columns by [`VarId`], each either empty or as long as the first, which is time.
     pub(crate) fn from_columns(name: String, columns: Vec<Vec<f64>>) -> Self {
         let (notes, stamps, numbering) = Default::default();
-        Self { name, run: None, notes, columns, time_name: None, stamps, numbering }
+        Self { name, run: None, notes, columns, header: None, time_name: None, stamps, numbering }
     }
 
     /// A copy of some rows, which keep their numbers in the file.
@@ -152,14 +158,13 @@ impl Trace {
         }
     }
 
-    /// Gives every signal a sample or NaN in each row, and fills the gaps of inputs.
+    /// Fills the gaps of inputs.
     fn complete(&mut self, variables: &Variables) -> Result<()> {
         let rows = self.rows();
         for (id, variable) in variables.iter() {
             let Some(column) = &variable.column else { continue };
             let (time, signals) = self.columns.split_at_mut(1);
             let samples = &mut signals[id.0 - 1];
-            samples.resize(rows, f64::NAN);
             let Role::Input { held } = variable.role else { continue };
             match samples.iter().filter(|sample| sample.is_nan()).count() {
                 0 => {}

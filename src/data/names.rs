@@ -52,6 +52,35 @@ pub(super) fn is_unit(name: &str) -> bool {
     UNITS.contains(&name) || name.starts_with(['(', '[', '°']) || name.len() <= "rad/s^2".len() && name.contains('/')
 }
 
+/// The columns of a file. Traces keep them, to explain later why a signal has no samples.
+#[derive(Debug, PartialEq)]
+pub(super) struct Columns {
+    pub names: Vec<String>,
+    /// The line of the names, or else of the first row, from 1.
+    pub line: usize,
+    /// Whether lines stand above the rows, and none of them was taken for the names.
+    has_unread_titles: bool,
+}
+
+impl Columns {
+    /// The message for a column that the file lacks.
+    pub fn lacks(&self, name: &str) -> String {
+        let (names, width) = (&self.names, self.names.len());
+        let similarity = |other: &&String| strsim::jaro_winkler(&folded(name), &folded(other));
+        let nearest = names.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+        let mut listed = names.iter().take(LISTED_COLUMNS).map(|name| format!("`{name}`")).collect::<Vec<_>>();
+        listed.extend((width > LISTED_COLUMNS).then(|| format!("and {} more", width - LISTED_COLUMNS)));
+        let advice = match nearest.filter(|nearest| similarity(nearest) >= SUGGESTION_SIMILARITY) {
+            Some(nearest) => format!("; did you mean `{nearest}`?"),
+            None if self.has_unread_titles => {
+                "; no line above has a name for each cell, so add `header LINE` or `separator` to the spec".into()
+            }
+            None => String::new(),
+        };
+        format!("no column is named `{name}` (there are {}){advice}", listed.join(", "))
+    }
+}
+
 impl Head {
     /// The name by which a spec refers to a column.
     pub fn name(&self, column: usize) -> String {
@@ -80,22 +109,20 @@ impl Head {
         }
     }
 
-    /// The message for a column that the file lacks.
-    pub fn lacks(&self, name: &str) -> String {
+    /// The names of the columns, and where they stand.
+    pub fn columns(&self) -> Columns {
         let width = self.names.iter().rposition(|name| !name.is_empty()).map_or(self.names.len(), |last| last + 1);
-        let names: Vec<_> = (0..width).map(|column| self.name(column)).collect();
-        let similarity = |other: &&String| strsim::jaro_winkler(&folded(name), &folded(other));
-        let nearest = names.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
-        let mut listed = names.iter().take(LISTED_COLUMNS).map(|name| format!("`{name}`")).collect::<Vec<_>>();
-        listed.extend((width > LISTED_COLUMNS).then(|| format!("and {} more", width - LISTED_COLUMNS)));
-        let advice = match nearest.filter(|nearest| similarity(nearest) >= SUGGESTION_SIMILARITY) {
-            Some(nearest) => format!("; did you mean `{nearest}`?"),
-            None if self.header.is_none() && self.body_line > 0 => {
-                "; no line above has a name for each cell, so add `header LINE` or `separator` to the spec".into()
-            }
-            None => String::new(),
-        };
-        format!("no column is named `{name}` (there are {}){advice}", listed.join(", "))
+        Columns {
+            names: (0..width).map(|column| self.name(column)).collect(),
+            line: self.header.unwrap_or(self.body_line + 1),
+            has_unread_titles: self.header.is_none() && self.body_line > 0,
+        }
+    }
+
+    /// As [`Self::column`], for a signal that may have none. It does not take the time `t` for a temperature `T`.
+    pub fn optional_column(&self, name: &str, others: &[&str]) -> Result<Option<usize>, String> {
+        let is_slip = |column: &usize| self.name(*column) != name.trim() && is_time_name(&self.name(*column));
+        Ok(self.column(name, others)?.filter(|column| !(is_slip(column) && *column == self.time_column())))
     }
 
     /// The time column of a file whose spec names none: by its name, or else the first with dates or values.

@@ -1,7 +1,10 @@
 //! Binds the variables of a spec or a model to the columns of a file.
 
+use std::sync::Arc;
+
 use super::cell::Kind;
 use super::head::Head;
+use super::names::Columns;
 use super::stamp::Format;
 use super::{Clock, Layout, Runs};
 use crate::expr::VarId;
@@ -15,9 +18,10 @@ const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
 pub enum Purpose {
     /// Learning. Every column that the spec names must be there.
     Training,
-    /// Holding a model against them. The column of runs may be absent, and times keep their text.
+    /// Holding a model against them. The columns of runs, and of all states and outputs but one, may be absent.
+    /// Times keep their text. [`measured_in`](super::measured_in) says whether a model can do without those columns.
     Checking,
-    /// Simulating. As for checking, and rows may end before their states and outputs. Outputs need no column.
+    /// Simulating. As for checking, but no state or output needs a column, and rows may end before theirs.
     Scenario,
 }
 
@@ -37,6 +41,7 @@ pub(super) enum Time {
 #[derive(Debug)]
 pub(super) struct Plan {
     pub head: Head,
+    pub columns: Arc<Columns>,
     pub layout: Layout,
     pub purpose: Purpose,
     pub time: Time,
@@ -57,16 +62,26 @@ pub(super) fn wanted<'a>(layout: &'a Layout, variables: &'a Variables) -> Vec<&'
 impl Plan {
     pub fn new(head: Head, layout: Layout, variables: &Variables, purpose: Purpose) -> Result<Self, String> {
         let wanted = wanted(&layout, variables);
+        let columns = Arc::new(head.columns());
         let find = |name: &str, needed: bool| match head.column(name, &wanted)? {
-            None if needed => Err(head.lacks(name)),
+            None if needed => Err(columns.lacks(name)),
             column => Ok(column),
         };
         let mut signals = Vec::new();
         for (id, variable) in variables.iter() {
             if let Some(name) = &variable.column {
-                let needed = purpose != Purpose::Scenario || variable.role != Role::Output;
-                signals.extend(find(name, needed)?.map(|column| (id, column)));
+                let needed = purpose == Purpose::Training || matches!(variable.role, Role::Input { .. });
+                let column = if needed { find(name, true)? } else { head.optional_column(name, &wanted)? };
+                signals.extend(column.map(|column| (id, column)));
             }
+        }
+        let measured = variables.measured();
+        if purpose == Purpose::Checking
+            && signals.iter().all(|(id, _)| !measured.contains(id))
+            && let Some(name) = measured.first().and_then(|id| variables[*id].column.as_ref())
+        {
+            let all = if measured.len() > 1 { "no state or output of the model has a column here: " } else { "" };
+            return Err(format!("{all}{}", columns.lacks(name)));
         }
         let time = match &layout.time {
             Clock::Every(period) => Time::Every(*period),
@@ -84,7 +99,7 @@ impl Plan {
         let needed = signals.iter().filter(|(id, _)| given(*id)).map(|(_, column)| column);
         let usual = head.filled.iter().filter(|_| purpose != Purpose::Scenario);
         let least_cells = needed.chain(usual).max().map_or(0, |last| last + 1);
-        Ok(Self { head, layout, purpose, time, run, signals, least_cells })
+        Ok(Self { head, columns, layout, purpose, time, run, signals, least_cells })
     }
 
     /// A note if plain times look like a spreadsheet's dates, which count days.

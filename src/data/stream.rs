@@ -4,11 +4,12 @@ use std::path::Path;
 
 use super::batch::Batch;
 use super::gather::Gatherer;
+use super::measured::{lacks, without};
 use super::plan::{Plan, Purpose};
 use super::table::Table;
 use super::{Layout, Trace};
 use crate::Result;
-use crate::model::Variables;
+use crate::model::{Automaton, Variables};
 
 /// A file that is still being written, with a growing trace for each of its runs.
 pub(crate) struct Stream<'a> {
@@ -24,6 +25,13 @@ impl<'a> Stream<'a> {
         let table = Table::open_live(path, layout)?;
         let plan = table.plan(layout, variables, Purpose::Checking)?;
         Ok(Self { gatherer: Gatherer::new(table.name.clone(), variables, &plan), table, plan, variables })
+    }
+
+    /// As [`measured_in`](super::measured_in), for the automaton whose variables the stream was opened with.
+    pub fn measured(&self, automaton: &Automaton) -> Result<Automaton> {
+        let is_absent = |id| self.plan.signals.iter().all(|(read, _)| *read != id);
+        let error = |id, column: &str| is_absent(id).then(|| lacks(&self.table.name, Some(&self.plan.columns), column));
+        without(automaton, Purpose::Checking, is_absent, error)
     }
 
     /// Waits for more rows and appends them. `false` means that the file has ended.

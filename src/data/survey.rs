@@ -73,7 +73,7 @@ fn find_clock(head: &Head, layout: &mut Layout) -> Result<Option<usize>, String>
     let named = head.names.get(first).is_some_and(|name| is_time_name(name));
     match (&layout.time, stated_period(head).filter(|_| !named)) {
         (Clock::Every(_), _) => Ok(None),
-        (Clock::Column(name), _) => head.column(name, &[])?.map(Some).ok_or_else(|| head.lacks(name)),
+        (Clock::Column(name), _) => head.column(name, &[])?.map(Some).ok_or_else(|| head.columns().lacks(name)),
         (Clock::Detect, Some((column, period))) => {
             layout.time = Clock::Every(period);
             Ok(Some(column))

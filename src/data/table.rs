@@ -106,13 +106,28 @@ impl Table {
 
     /// What the first rows show about the columns, for when there is no spec.
     pub fn survey(&self, layout: &Layout) -> Result<Survey> {
-        let head = Head::find(&self.start, layout, &[]).map_err(|cause| self.error(None, cause))?;
+        let head = self.head(layout, &[])?;
         Survey::new(&head, layout, self.source.is_parquet).map_err(|cause| self.error(Some(head.body_line + 1), cause))
     }
 
+    /// The name of each column.
+    pub fn columns(&self, layout: &Layout) -> Result<Vec<String>> {
+        Ok(self.head(layout, &[])?.columns().names)
+    }
+
+    /// For each of `names`, whether a signal with that column would be read. As ever, case and spaces may differ.
+    pub fn has_columns(&self, layout: &Layout, names: &[&str]) -> Result<Vec<bool>> {
+        let head = self.head(layout, names)?;
+        let has = |name: &&str| head.optional_column(name, names).map(|column| column.is_some());
+        names.iter().map(has).collect::<Result<_, _>>().map_err(|cause| self.error(head.header, cause))
+    }
+
+    fn head(&self, layout: &Layout, wanted: &[&str]) -> Result<Head> {
+        Head::find(&self.start, layout, wanted).map_err(|cause| self.error(None, cause))
+    }
+
     pub(super) fn plan(&self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Plan> {
-        let head = Head::find(&self.start, layout, &wanted(layout, variables));
-        let head = head.map_err(|cause| self.error(None, cause))?;
+        let head = self.head(layout, &wanted(layout, variables))?;
         let line = head.header.unwrap_or(head.body_line + 1);
         Plan::new(head, layout.clone(), variables, purpose).map_err(|cause| self.error(Some(line), cause))
     }

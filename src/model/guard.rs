@@ -1,6 +1,7 @@
 //! Guards: disjunctions of conjunctions of inequalities.
 
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, Op, VarId};
+use crate::syntax::expression::constant;
 
 /// The relation in an inequality.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,6 +70,29 @@ impl Inequality {
     /// An inequality with no error figures.
     pub fn new(value: Expr, comparison: Comparison, threshold: f64) -> Self {
         Self { value, comparison, threshold, standard_error: None, deviation: 0.0 }
+    }
+
+    /// `left` against `right`. A right side that is more than a number is subtracted from the left.
+    pub fn between(left: Expr, comparison: Comparison, right: Expr) -> Self {
+        match constant(&right) {
+            Some(threshold) => Self::new(left, comparison, threshold),
+            None => Self::new(left - right, comparison, 0.0),
+        }
+    }
+
+    /// The sides as a person writes them: `T` and `high` for `T - high >= 0`. [`Self::between`] joins them again.
+    pub fn sides(&self) -> (Expr, Expr) {
+        let split = match &self.value {
+            _ if self.threshold != 0.0 => None,
+            Expr::Binary(Op::Sub, left, right) => Some(((**left).clone(), (**right).clone())),
+            Expr::Binary(Op::Add, left, right) if right.variables().is_empty() => {
+                Some(((**left).clone(), -(**right).clone()))
+            }
+            _ => None,
+        };
+        let joins =
+            |(left, right): &(Expr, Expr)| !right.parameters().is_empty() && left.clone() - right.clone() == self.value;
+        split.filter(joins).unwrap_or_else(|| (self.value.clone(), Expr::Const(self.threshold)))
     }
 
     /// The inequality that holds exactly where this one does not.

@@ -187,6 +187,14 @@ impl Automaton {
         self.0
     }
 
+    /// The same automaton with no column for these states and outputs, and no accuracy figures for them.
+    pub fn hiding(&self, signals: &[VarId]) -> Result<Self> {
+        let mut definition = self.0.clone();
+        signals.iter().for_each(|&signal| definition.variables.set_column(signal, None));
+        definition.accuracy.retain(|accuracy| !signals.contains(&accuracy.signal));
+        if signals.is_empty() { Ok(Self(definition)) } else { Self::new(definition) }
+    }
+
     /// The mode of a location.
     pub fn mode(&self, location: LocationId) -> &Mode {
         &self.modes[self.locations[location.0].mode.0]

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::{Automaton, Edge, Equation, Guard, Inequality, LocationId, Timing, Variables};
-use crate::expr::{Expr, number, rounded};
+use crate::expr::{Expr, Parameter, number, rounded};
 
 /// The most significant digits shown. Rounding here moves a run by less than the simulator's own error.
 const DIGITS: usize = 10;
@@ -27,8 +27,29 @@ fn with_shown_numbers(expr: &Expr) -> Expr {
     })
 }
 
-fn error_text(error: f64) -> String {
+/// An error figure, in as many digits as it deserves.
+pub(crate) fn error_text(error: f64) -> String {
     number(rounded(error, ERROR_DIGITS))
+}
+
+/// A parameter's value, without the digits that its standard error makes meaningless.
+pub(crate) fn value_text(parameter: &Parameter) -> String {
+    number(shown(parameter.value, parameter.standard_error))
+}
+
+/// `1 .. 7`, `0 ..` or `.. 7`, as in a spec. `None` when there is no bound.
+pub(crate) fn bounds_text(parameter: &Parameter) -> Option<String> {
+    let [low, high] = [parameter.low, parameter.high].map(|bound| bound.is_finite().then(|| number(bound)));
+    (low.is_some() || high.is_some())
+        .then(|| format!("{} .. {}", low.unwrap_or_default(), high.unwrap_or_default()).trim().to_owned())
+}
+
+/// `lag = 3.2041 ±0.12 in 1 .. 7`.
+pub(crate) fn parameter_text(parameter: &Parameter) -> String {
+    let error = parameter.standard_error.map(|error| format!(" ±{}", error_text(error))).unwrap_or_default();
+    let bounds = bounds_text(parameter).map(|bounds| format!(" in {bounds}")).unwrap_or_default();
+    let fixed = if parameter.fixed { " (fixed)" } else { "" };
+    format!("{} = {}{error}{bounds}{fixed}", parameter.name, value_text(parameter))
 }
 
 fn counted(count: usize, one: &str, many: &str) -> String {
@@ -88,13 +109,14 @@ impl Automaton {
 
     /// `x + 0.5*v <= 3`.
     pub(crate) fn inequality_text(&self, inequality: &Inequality) -> String {
-        let Inequality { value, comparison, threshold, standard_error, .. } = inequality;
-        let (value, threshold) = if self.reads_time(value) {
-            (value.clone(), *threshold)
-        } else {
-            (with_shown_numbers(value), shown(*threshold, *standard_error))
+        let (left, right) = match inequality.sides() {
+            exact if self.reads_time(&inequality.value) => exact,
+            (left, Expr::Const(right)) => {
+                (with_shown_numbers(&left), Expr::Const(shown(right, inequality.standard_error)))
+            }
+            (left, right) => (with_shown_numbers(&left), with_shown_numbers(&right)),
         };
-        format!("{} {} {}", self.variables.print(&value), comparison.symbol(), number(threshold + 0.0))
+        format!("{} {} {}", self.variables.print(&left), inequality.comparison.symbol(), self.variables.print(&right))
     }
 
     /// `x <= 0 and v < 0 or dwell >= 3`.
@@ -150,7 +172,18 @@ impl Display for Automaton {
         for (_, variable) in self.variables.iter() {
             if let Some(column) = variable.column.as_ref().filter(|column| **column != variable.name) {
                 writeln!(f, "  {} is the column {column:?}", variable.name)?;
+            } else if variable.is_hidden() {
+                writeln!(f, "  {} is hidden", variable.name)?;
             }
+        }
+        for (_, input, time) in self.variables.delayed() {
+            let (input, value) = (&self.variables[input].name, number(shown(time.eval(&[]), None)));
+            let named = if time.parameters().is_empty() { String::new() } else { self.variables.print(time) + " = " };
+            writeln!(f, "  {input} is delayed by {named}{value}")?;
+        }
+        if !self.parameters.is_empty() {
+            writeln!(f, "\nparameters")?;
+            self.parameters.iter().try_for_each(|parameter| writeln!(f, "  {}", parameter_text(parameter)))?;
         }
         for mode in &self.modes {
             writeln!(f, "\nmode {}", mode.name)?;

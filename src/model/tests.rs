@@ -21,8 +21,48 @@ fn edited(from: &str, to: &str) -> Result<Automaton> {
 }
 
 #[test]
-fn a_version_1_file_opens_and_is_written_as_it_was() {
-    assert_eq!(saved().to_json(), SAVED);
+fn version_1_files_of_each_timing_lose_nothing() {
+    let sampled = include_str!("../../tests/fixtures/sampled-v1.json");
+    for text in [SAVED, sampled, include_str!("../../tests/fixtures/discrete-v1.json")] {
+        let written = Automaton::from_json(text, "m.json").unwrap().to_json();
+        assert_eq!(written, text.replace("\"version\": 1", "\"version\": 2"));
+    }
+}
+
+#[test]
+fn a_signal_with_no_column_field_is_read_from_the_column_of_its_name() {
+    let model = edited(", \"column\": \"Height (m)\"", "").unwrap();
+    assert_eq!(model.variables[VarId(2)].column.as_deref(), Some("h"));
+}
+
+/// A file with parameters, hidden signals and a delay.
+const OVEN: &str = include_str!("../../tests/fixtures/oven-v2.json");
+
+#[test]
+fn parameters_hidden_signals_and_delays_are_saved_and_shown() {
+    let model = Automaton::from_json(OVEN, "m.json").unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(model.to_json(), OVEN);
+    assert_eq!(model.variables.measured(), [VarId(2)]);
+    let bound = model.bind().unwrap();
+    assert_eq!(bound.guard_text(&bound.edges[0].guard), "T >= 80");
+    assert_eq!(Automaton::from_json(&bound.to_json(), "m.json").unwrap(), bound);
+    insta::assert_snapshot!(model);
+}
+
+#[test]
+fn a_guard_with_parameters_is_written_as_it_was_read() {
+    for guard in ["T > -high", "T <= high - 2*lag", "T - high < 3", "high - T <= 0", "T >= lag*core", "T^lag > 0"] {
+        let text = OVEN.replace("T >= high", guard);
+        assert_eq!(Automaton::from_json(&text, "m.json").unwrap().to_json(), text);
+    }
+}
+
+#[test]
+fn two_delays_that_are_bound_to_one_time_are_saved_as_one() {
+    let listed = "{\"name\": \"delay(power, transport)\", \"role\": \"delayed\"}";
+    let text = OVEN.replace(listed, &format!("{listed}, {}", listed.replace("transport", "1.5")));
+    let bound = Automaton::from_json(&text, "m.json").unwrap().bind().unwrap();
+    assert_eq!(Automaton::from_json(&bound.to_json(), "m.json").unwrap().variables.delayed().count(), 1);
 }
 
 #[test]
@@ -39,7 +79,7 @@ fn an_edited_guard_may_have_variables_on_both_sides() {
 #[test]
 fn a_damaged_file_gets_its_place_and_cause() {
     let edits = [
-        ("\"version\": 1", "\"version\": 2, \"new\": true"),
+        ("\"version\": 1", "\"version\": 3, \"new\": true"),
         ("\"format\": \"modeforge\",", ""),
         ("\"period\": 0.01,", "\"period\": 0.01"),
         ("\"period\": 0.01", "\"period\": \"0.01\""),
@@ -65,6 +105,18 @@ fn a_damaged_file_gets_its_place_and_cause() {
     messages.extend(
         ["", "t,x\n0,1\n", &SAVED[..40]].map(|text| Automaton::from_json(text, "m.json").unwrap_err().to_string()),
     );
+    let edits = [
+        ("\"max\": 7.0", "\"max\": 2.0"),
+        ("{\"name\": \"n\",", "{\"name\": \"lag\", \"value\": 1}, {\"name\": \"n\","),
+        ("T)/lag", "T)/lags"),
+        ("\"hidden\": true", "\"hidden\": true, \"column\": \"core\""),
+        ("\"name\": \"delay(power, transport)\"", "\"name\": \"late\""),
+        ("\"name\": \"delay(power, transport)\"", "\"name\": \"delay(power, -1)\""),
+        ("min(delay(power, transport)", "min(delay(power, 2)"),
+        (", 0.8)", ")"),
+    ];
+    let refusal = |(from, to)| Automaton::from_json(&OVEN.replacen(from, to, 1), "m.json").expect_err(to).to_string();
+    messages.extend(edits.map(refusal));
     insta::assert_snapshot!(messages.join("\n\n"));
 }
 
@@ -100,7 +152,10 @@ fn validation_names_the_broken_rule() {
         (|p| p.timing = Timing::Discrete, "variable h: discrete timing needs its past sample `h[k-1]`"),
         (|p| _ = p.variables.add_past(VarId(3)), "variable thrust[k-1]: only discrete timing has past samples"),
         (|p| p.start.values.clear(), "start: it must have a value for every variable"),
-        (|p| p.accuracy[0].signal = VarId(3), "accuracy: it must have one entry for each measured state and output, or none"),
+        (
+            |p| p.accuracy[0].signal = VarId(3),
+            "accuracy: it must have one entry for each measured state and output, or none",
+        ),
     ];
     for (damage, message) in cases {
         let mut definition = saved().into_definition();

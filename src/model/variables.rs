@@ -49,6 +49,13 @@ pub struct Variable {
     pub delay: Option<Expr>,
 }
 
+impl Variable {
+    /// Whether it is a state or an output that no column holds.
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.role, Role::State | Role::Output) && self.column.is_none()
+    }
+}
+
 /// The variables of a spec or an automaton. Time and dwell come first, and each variable after the one it is `of`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Variables(Vec<Variable>);
@@ -82,7 +89,8 @@ impl Variables {
         self.find(&name).unwrap_or_else(|| self.add(Variable { name, role, column: None, delay: Some(delay) }))
     }
 
-    fn delayed_name(&self, of: VarId, delay: &Expr) -> String {
+    /// The name of the input `of` as it was `delay` ago.
+    pub(super) fn delayed_name(&self, of: VarId, delay: &Expr) -> String {
         format!("delay({}, {})", self[of].name, self.print(delay))
     }
 

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::read::{once, whole_number};
-use super::scope::{Context, Scope};
+use super::scope::{Context, Mentions, Scope};
 use super::{Operator, Symbolic};
 use crate::expr::{Expr, Op};
 use crate::fault::{Fault, Parsed};
 use crate::limits;
 use crate::model::Variables;
-use crate::syntax::expression::{Reference, expression, function};
+use crate::syntax::expression::{expression, function};
 use crate::syntax::{Node, Rule, children};
 
 /// The terms of a `linear` domain, each once.
@@ -44,12 +44,32 @@ fn check_size(node: &Node, term: Expr) -> Parsed<Expr> {
     Ok(term)
 }
 
+/// Whether each part that reads no variable is finite, with the parameters at their guesses.
+fn is_finite(expr: &Expr) -> bool {
+    let mut finite = true;
+    expr.bind().walk(&mut |part| finite &= !matches!(part, Expr::Const(c) if !c.is_finite()));
+    finite
+}
+
+/// The known part of a flow.
+pub(super) fn formula(node: &Node, scope: &mut Scope) -> Parsed<Expr> {
+    let formula = expression(node, &mut Mentions(scope, Context::Flow))?.folded();
+    let mut divides_by_zero = false;
+    formula
+        .bind()
+        .walk(&mut |part| divides_by_zero |= matches!(part, Expr::Binary(Op::Div, _, b) if **b == Expr::Const(0.0)));
+    if is_finite(&formula) && !divides_by_zero {
+        return Ok(formula);
+    }
+    let fault = Fault::at(node, "this formula has no finite value");
+    Err(if formula.parameters().is_empty() { fault } else { fault.help("check the first guesses of its parameters") })
+}
+
 /// One term, without a constant factor: the fit supplies that.
 fn term(node: &Node, scope: &mut Scope, context: Context) -> Parsed<Expr> {
-    let written = check_size(node, expression(node, &mut |reference| scope.variable(reference, context))?)?;
+    let written = check_size(node, expression(node, &mut Mentions(scope, context))?)?;
     let term = written.map_leaves(&mut Expr::clone);
-    let mut finite = true;
-    term.walk(&mut |part| finite &= !matches!(part, Expr::Const(c) if !c.is_finite()));
+    let finite = is_finite(&term);
     match term.terms().as_slice() {
         [] => Err(Fault::at(node, "this term is always 0").help("the constant term is `1`")),
         summands if !finite || summands.iter().any(|(coefficient, _)| !coefficient.is_finite()) => {
@@ -109,9 +129,10 @@ pub(super) fn symbolic(node: &Node, scope: &mut Scope) -> Parsed<Symbolic> {
             once(&part, &mut given)?;
         }
         match part.as_rule() {
-            Rule::reference => {
-                add_new(&mut symbolic.variables, scope.variable(&Reference::read(&part)?, Context::Flow)?)
-            }
+            Rule::reference | Rule::call => match expression(&part, &mut Mentions(scope, Context::Flow))? {
+                Expr::Var(id) => add_new(&mut symbolic.variables, id),
+                _ => return Err(Fault::at(&part, "a symbolic domain lists variables, and finds the rest itself")),
+            },
             Rule::operator => add_new(&mut symbolic.operators, operator(&part)?),
             Rule::size => symbolic.size = Some(whole_number(&part, "the size", 1..=limits::TERM_SIZE)?),
             Rule::budget => symbolic.budget = Some(whole_number(&part, "the budget", 1..=LARGEST)?),
@@ -135,6 +156,6 @@ fn operator(node: &Node) -> Parsed<Operator> {
         "*" => Operator::Arithmetic(Op::Mul),
         "/" => Operator::Arithmetic(Op::Div),
         "^" | "**" => Operator::Power,
-        _ => Operator::Call(function(node)?),
+        _ => Operator::Call(function(node, &[])?),
     })
 }

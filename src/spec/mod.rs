@@ -1,16 +1,19 @@
 //! The spec: which columns are states and inputs, and the candidate flow functions Φ.
 
+mod dependence;
 mod domain;
 mod layout;
 mod names;
+mod parameters;
 mod read;
 mod scope;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
+use std::sync::Arc;
 
-use crate::expr::{Expr, Func, Op, VarId};
+use crate::expr::{Expr, Func, Op, Parameter, VarId};
 use crate::model::layout::{Clock, Layout};
 use crate::model::{DEFAULT_NAME, Role, Timing, Variables};
 use crate::{Error, Result, limits, syntax};
@@ -55,8 +58,17 @@ pub enum Domain {
 pub struct Candidates {
     /// The variables that it gives equations for, as in [`Equation::target`](crate::model::Equation::target).
     pub targets: Vec<VarId>,
-    /// Their domain.
+    /// The part of their right side that is the same in every mode. 0 when there is none.
+    pub known: Expr,
+    /// The domain of the rest, which may differ by mode. A plain formula has a linear one with no term.
     pub domain: Domain,
+}
+
+impl Candidates {
+    /// A flow with no known part.
+    pub fn new(targets: Vec<VarId>, domain: Domain) -> Self {
+        Self { targets, known: Expr::Const(0.0), domain }
+    }
 }
 
 /// A parsed and checked spec.
@@ -68,8 +80,12 @@ pub struct Spec {
     pub layout: Layout,
     /// The declared signals, with the derivatives and past samples that the flows and guards need.
     pub variables: Variables,
-    /// The `flow` statements. Each state and output is the target of exactly one.
+    /// The parameters at their first guesses, and the constants, which are `fixed`.
+    pub parameters: Vec<Arc<Parameter>>,
+    /// The flows. Each state and output is the target of exactly one.
     pub flows: Vec<Candidates>,
+    /// The states and outputs with no `flow` line, whose flows the learner chooses. `flows` has `matrix` for them.
+    pub open: Vec<VarId>,
     /// The terms of guards, if the spec lists them.
     pub guard_terms: Option<Vec<Expr>>,
     /// ε for each state and output that the spec gives one for.
@@ -118,8 +134,8 @@ impl Spec {
         let targets: Vec<VarId> =
             states.map(|(name, column)| variables.add_signal(name, column, Role::State)).collect();
         let terms = std::iter::once(Expr::Const(1.0)).chain(targets.iter().copied().map(Expr::Var)).collect();
-        let flows = vec![Candidates { targets, domain: Domain::Linear(terms) }];
-        Ok(Self { flows, find_orders: true, ..Self::without_flows(layout, variables) })
+        let flows = vec![Candidates::new(targets.clone(), Domain::Linear(terms))];
+        Ok(Self { flows, open: targets, find_orders: true, ..Self::without_flows(layout, variables) })
     }
 
     /// Every setting at its default.
@@ -128,7 +144,9 @@ impl Spec {
             name: DEFAULT_NAME.to_owned(),
             layout,
             variables,
+            parameters: Vec::new(),
             flows: Vec::new(),
+            open: Vec::new(),
             guard_terms: None,
             tolerance: Vec::new(),
             window: None,

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::domain::{check_count, linear, symbolic};
+use super::domain::{check_count, formula, linear, symbolic};
 use super::scope::{Context, Scope};
 use super::{Candidates, Domain, Spec};
-use crate::expr::VarId;
+use crate::expr::{Expr, VarId};
 use crate::fault::{Fault, Parsed};
 use crate::model::layout::{Clock, Layout};
 use crate::model::{Role, Timing};
@@ -23,6 +23,8 @@ pub(super) fn read(text: &str) -> Parsed<Spec> {
     let mut reader = Reader { spec, scope, given: Vec::new(), common_tolerance: None };
     reader.flows(&statements)?;
     statements.iter().try_for_each(|statement| reader.setting(statement))?;
+    let Reader { spec, scope, .. } = &reader;
+    super::dependence::check(spec, scope)?;
     Ok(reader.finish())
 }
 
@@ -42,35 +44,45 @@ impl Reader<'_> {
             let targets = children(flow, Rule::reference).map(|target| self.scope.target(&Reference::read(&target)?));
             flows.push((flow, targets.collect::<Parsed<Vec<_>>>()?));
         }
-        self.scope.check_flows()?;
-        if flows.is_empty() {
+        let open = self.scope.open_flows()?;
+        let Some(last) = statements.last().filter(|_| !self.scope.variables.measured().is_empty()) else {
             let fault = Fault::new(statements.last().map_or(0..0, span), "the spec has no state or output to learn");
-            return Err(fault.help("add lines such as `state x` and `flow x' in matrix`"));
-        }
-        flows.into_iter().try_for_each(|(flow, targets)| self.flow(flow, targets))
+            return Err(fault.help("name a measured column, as in `state x`"));
+        };
+        flows.into_iter().try_for_each(|(flow, targets)| self.flow(flow, targets))?;
+        self.spec.open.clone_from(&open);
+        self.matrix(last, open, &Expr::Const(0.0))
     }
 
     fn flow(&mut self, flow: &Node, targets: Vec<VarId>) -> Parsed<()> {
+        let written = optional(flow, Rule::formula);
+        let known = written.as_ref().map_or(Ok(Expr::Const(0.0)), |node| formula(node, &mut self.scope))?;
         let domain = if let Some(node) = optional(flow, Rule::linear) {
             Domain::Linear(linear(&node, &mut self.scope, Context::Flow)?)
         } else if let Some(node) = optional(flow, Rule::symbolic) {
             Domain::Symbolic(symbolic(&node, &mut self.scope)?)
+        } else if let Some(word) = optional(flow, Rule::kw_matrix) {
+            if written.is_some() && self.scope.is_declared(word.as_str()) {
+                let fault = Fault::at(&word, "`matrix` is both a domain and a declared name");
+                return Err(fault.help("write `(matrix)` for the name, or list the domain's terms with `linear`"));
+            }
+            return self.matrix(&word, targets, &known);
         } else {
-            return self.matrix(flow, targets);
+            Domain::Linear(Vec::new())
         };
-        self.spec.flows.push(Candidates { targets, domain });
+        self.spec.flows.push(Candidates { targets, known, domain });
         Ok(())
     }
 
     /// `matrix` gives states and outputs different terms, so one statement may make two flows.
-    fn matrix(&mut self, flow: &Node, targets: Vec<VarId>) -> Parsed<()> {
+    fn matrix(&mut self, place: &Node, targets: Vec<VarId>, known: &Expr) -> Parsed<()> {
         let (outputs, states): (Vec<_>, Vec<_>) =
             targets.into_iter().partition(|&id| self.scope.variables[id].role == Role::Output);
         for (targets, role) in [(states, Role::State), (outputs, Role::Output)] {
             if !targets.is_empty() {
                 let terms = self.scope.matrix(role);
-                check_count(&child(flow, Rule::kw_matrix), terms.len() as f64)?;
-                self.spec.flows.push(Candidates { targets, domain: Domain::Linear(terms) });
+                check_count(place, terms.len() as f64)?;
+                self.spec.flows.push(Candidates { targets, known: known.clone(), domain: Domain::Linear(terms) });
             }
         }
         Ok(())
@@ -78,7 +90,9 @@ impl Reader<'_> {
 
     fn setting(&mut self, statement: &Node) -> Parsed<()> {
         let rule = statement.as_rule();
-        if !matches!(rule, Rule::state | Rule::input | Rule::output | Rule::flow | Rule::tolerance | Rule::ignore) {
+        if !matches!(rule, Rule::state | Rule::input | Rule::output | Rule::flow | Rule::tolerance | Rule::ignore)
+            && !matches!(rule, Rule::hidden | Rule::parameter | Rule::constant)
+        {
             once(statement, &mut self.given)?;
         }
         super::layout::apply(statement, &mut self.spec.layout)?;
@@ -126,6 +140,9 @@ impl Reader<'_> {
         for (name, amount) in children(statement, Rule::name).zip(children(statement, Rule::amount)) {
             let reference = Reference { name: name.as_str(), suffix: Suffix::None, span: span(&name) };
             let signal = self.scope.signal(&reference)?;
+            if self.scope.variables[signal].is_hidden() {
+                return Err(reference.fault(format!("`{reference}` is hidden, so it has no samples and no tolerance")));
+            }
             if !self.scope.variables.predicted().contains(&signal) {
                 return Err(reference.fault(format!("`{reference}` is no state or output, so it has no tolerance")));
             }
@@ -152,9 +169,10 @@ impl Reader<'_> {
             let own = spec.tolerance.iter().find(|(signal, _)| *signal == id).copied();
             own.or(common_tolerance.map(|common| (id, common)))
         };
-        let tolerance = scope.variables.predicted().into_iter().filter_map(tolerance).collect();
+        let tolerance = scope.variables.measured().into_iter().filter_map(tolerance).collect();
         let timing = if scope.differential { spec.timing } else { Some(Timing::Discrete) };
-        Spec { variables: scope.variables, tolerance, timing, ..spec }
+        let parameters = scope.parameters.into_iter().map(|(parameter, _)| parameter).collect();
+        Spec { variables: scope.variables, parameters, tolerance, timing, ..spec }
     }
 }
 

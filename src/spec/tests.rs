@@ -144,6 +144,60 @@ fn follows_the_usual_precedence() {
 }
 
 #[test]
+fn reads_a_grey_box() {
+    let spec = parse(
+        "time t\nstate T\ninput outside\ninput valve held\nhidden air, oil
+        parameter cooling in 0.01 .. 0.04 # fitted\nparameter loss = 0.01 in 0.001 .. 0.05
+        parameter lag in 1..4\nparameter transport in 0 .. 60\nparameter n, late\nconstant turn = 2*pi
+        flow T' = (air - T)/lag - loss*max(T, turn)^n
+        flow oil' = cooling*(air - oil) + linear { 1, delay(valve, late) }
+        flow air' in linear { 1, air - outside, oil, delay(valve, transport), delay(valve,transport) }\ntolerance 1",
+    );
+    assert_eq!(
+        flows(&spec),
+        ["T: ", "oil: 1, delay(valve, late)", "air: 1, air - outside, oil, delay(valve, transport)"]
+    );
+    let known: Vec<Expr> = spec.flows.iter().map(|flow| flow.known.clone()).collect();
+    assert_eq!(printed(&spec, &known), "(air - T)/lag - loss*max(T, turn)^n, cooling*(air - oil), 0");
+    let values: Vec<f64> = spec.parameters.iter().map(|each| crate::expr::rounded(each.value, 3)).collect();
+    assert_eq!(values, [0.02, 0.01, 2.0, 30.0, 1.0, 1.0, crate::expr::rounded(std::f64::consts::TAU, 3)]);
+    let [.., n, late, turn] = &spec.parameters[..] else { panic!("too few") };
+    assert_eq!((n.low, late.low, late.fixed, turn.fixed), (f64::NEG_INFINITY, 0.0, false, true));
+    assert_eq!((spec.variables.measured(), spec.tolerance), (vec![VarId(2)], vec![(VarId(2), 1.0)]));
+    assert_eq!((spec.variables.delayed().count(), spec.open.len()), (2, 0));
+}
+
+#[test]
+fn a_first_guess_lies_within_the_bounds() {
+    let cases = [("-4 .. -1", -2.0), ("-1 .. 3", 1.0), ("0 ..", 1.0), ("5..", 10.0), (".. 0", -1.0), (".. 0.5", 0.25)];
+    for (bounds, guess) in cases {
+        assert_eq!(parse(&format!("state x\nparameter a in {bounds}\nflow x' = a")).parameters[0].value, guess);
+    }
+}
+
+#[test]
+fn any_domain_may_follow_a_formula() {
+    for (domain, terms) in
+        [("matrix # all", "1, x, u"), ("\n linear { u }", "u"), ("symbolic(delay(u, 2)) { + }", "f(delay(u, 2))")]
+    {
+        let spec = parse(&format!("state x\ninput u\nflow x' = 1 - x + {domain}"));
+        assert_eq!(
+            (spec.variables.print(&spec.flows[0].known), flows(&spec)),
+            ("1 - x".into(), vec![format!("x: {terms}")])
+        );
+    }
+}
+
+#[test]
+fn a_signal_with_no_flow_is_left_open() {
+    let spec = parse("state x\noutput y\ninput u");
+    assert_eq!((flows(&spec), spec.timing), (vec!["x: 1, x, u".to_owned(), "y: 1, x, u".to_owned()], None));
+    assert_eq!(spec.open, [VarId(2), VarId(3)]);
+    let mixed = parse("state x, v\nflow x[k] in linear { v[k-1] }");
+    assert_eq!((flows(&mixed)[1].as_str(), mixed.open), ("v: 1, x[k-1], v[k-1]", vec![VarId(3)]));
+}
+
+#[test]
 fn assumes_a_spec_from_columns() {
     let columns = ["Room temp (°C)", "V(in)", "V(out)", "2nd", "%", "x", "time"].map(String::from);
     let spec = Spec::assume(Layout::default(), &columns).unwrap();
@@ -188,7 +242,7 @@ fn errors_underline_the_place_and_suggest_the_fix() {
         "flow x[k] in linear { x[k-101] }",
         "flow x''''''' in matrix",
         "state v\nflow x', v[k] in matrix",
-        "state v  # speed\nflow x' in matrix",
+        "hidden v  # speed\nflow x' in matrix",
         "output y\nflow x', y in linear { y }",
         "flow x' in symbolic(x) { +, % }",
         "flow x' in symbolic(x) { + } size 0",
@@ -198,6 +252,32 @@ fn errors_underline_the_place_and_suggest_the_fix() {
         "flow x' in matrix\ntolerance valve 1",
         "flow x' in matrix\nwindow 2.5",
         "flow x' in matrix\nmodes 2\nmodes 3 # again",
+        "parameter a\nflow x' = -x",
+        "parameter a = 9 in 1 .. 7\nflow x' = a",
+        "parameter a in 7 .. 1\nflow x' = a",
+        "parameter a in 2 .. 2\nflow x' = a",
+        "parameter a in 0...7\nflow x' = a",
+        "parameter a in 1, 7\nflow x' = a",
+        "parameter a = x\nflow x' = a",
+        "parameter a, a\nflow x' = a",
+        "parameter x",
+        "parameter a\nflow a' = x",
+        "parameter a in -1 .. 1\nflow x' = x/a",
+        "constant g",
+        "parameter loss\nflow x' = -los*x",
+        "hidden v\nflow x' = -x\nflow v' = x",
+        "hidden v\nflow x', v' in matrix\ntolerance v 1",
+        "flow x' = delay(x, 1)",
+        "flow x' = delay(2*valve, 1)",
+        "flow x' = delay(valve)",
+        "flow x' = delay(valve, -1)",
+        "flow x' = delay(valve, x)",
+        "parameter d in -1 .. 5\nflow x' = delay(valve, d)",
+        "flow x' = min(x, 1, 2)",
+        "flow x' = sin(x, 1)",
+        "flow x' = linear { x }",
+        "input matrix\nflow x' = x + matrix",
+        "parameter a\nflow x' in symbolic(x, a) { + }",
     ];
     let texts = after_declarations.map(|lines| format!("state x\ninput valve\n{lines}\n"));
     let messages: Vec<String> = texts.iter().map(String::as_str).chain([""]).map(refusal).collect();

@@ -24,7 +24,14 @@ const USAGE: &[(&str, &str)] = &[
     ("state", "`state x, v` or `state temp = \"Room temp (°C)\"`"),
     ("input", "`input u`, `input valve held` or `input valve = \"Valve (%)\" held`"),
     ("output", "`output y` or `output y = \"Level (m)\"`"),
-    ("flow", "`flow x' in linear { 1, x, u }`, `flow x', v' in matrix` or `flow x' in symbolic(x, u) { +, *, sin }`"),
+    ("hidden", "`hidden air, oil`"),
+    ("parameter", "`parameter lag`, `parameter lag in 1 .. 7` or `parameter lag = 2 in 1 .. 7`"),
+    ("constant", "`constant g = 9.81`"),
+    (
+        "flow",
+        "`flow x' in linear { 1, x, u }`, `flow x', v' in matrix`, `flow x' in symbolic(x, u) { +, *, sin }` \
+         or `flow x' = (u - x)/lag`",
+    ),
     ("guard", "`guard in linear { x, x^2 }`"),
     ("tolerance", "`tolerance 1e-6` or `tolerance x 0.1, y 2`"),
     ("window", "`window 10` or `window 10 step 5`"),
@@ -149,6 +156,9 @@ fn label(rule: Rule) -> Option<String> {
         Rule::string => "a text in double quotes",
         Rule::amount | Rule::lag => "a number",
         Rule::expression | Rule::product | Rule::factor | Rule::exponent | Rule::number | Rule::call => "an expression",
+        Rule::formula => "an expression",
+        Rule::bounds => "bounds",
+        Rule::dots => "`..`",
         Rule::clause | Rule::inequality => "an inequality",
         Rule::plus | Rule::minus | Rule::times | Rule::over | Rule::caret | Rule::operator => "an operator",
         Rule::comparison => "`<`, `<=`, `>`, `>=`",
@@ -178,6 +188,9 @@ fn hint(before: &str, found: &str, expected: &[Rule]) -> Option<String> {
         "²" | "³" => "write a power with `^`, as in `x^2`",
         "−" | "–" => "write a minus sign as a plain `-`",
         "\"" if expects(Rule::string) => "the closing quote is missing",
+        "{" if expects(Rule::times) => {
+            "a domain follows `in`, or a formula and `+`, as in `flow x' = -x + linear { 1 }`"
+        }
         _ if expects(Rule::kw_k) || expects(Rule::close_square) || expects(Rule::lag) => {
             "write the new sample as `x[k]`, and earlier ones as `x[k-1]`, `x[k-2]` and so on"
         }

@@ -5,8 +5,8 @@ use std::io::Write as _;
 
 use modeforge::expr::VarId;
 use modeforge::model::{Role, Variables};
-use modeforge::trace::{self, Clock, Layout, Runs, Table};
-use modeforge::{Error, Spec, Trace};
+use modeforge::trace::{self, Clock, Layout, Purpose, Runs, Table};
+use modeforge::{Automaton, Error, Spec, Trace};
 use rand::{Rng, SeedableRng};
 
 const X: VarId = VarId(2);
@@ -186,6 +186,35 @@ fn a_trace_from_memory_is_checked() {
         new(&[1.0, 0.0], &[2.0, 3.0]).unwrap_err(),
         "memory: the time of row 1 is not finite, or runs backwards"
     );
+}
+
+#[test]
+fn a_model_hides_the_states_that_traces_lack_unless_it_measured_them() {
+    let oven = include_str!("../fixtures/oven-v2.json").replacen("\"hidden\": true", "\"column\": \"core\"", 1);
+    let imported = Automaton::from_json(&oven, "m.json").unwrap();
+    let learned = Automaton::from_json(include_str!("../fixtures/discrete-v1.json"), "m.json").unwrap();
+    let measured = |model: &Automaton, text: &str, purpose| -> Result<Vec<VarId>, String> {
+        let traces = trace::read_all(&[saved(text).path()], &Layout::default(), &model.variables, purpose);
+        let model = traces.and_then(|traces| trace::measured_in(model, &traces, purpose));
+        Ok(model.map_err(|error| error.to_string())?.variables.measured())
+    };
+    assert_eq!(measured(&imported, "t,T,power\n0,1,2\n", Purpose::Checking), Ok(vec![VarId(2)]));
+    // The time `t` is not the temperature `T`.
+    assert_eq!(measured(&imported, "t,core,power\n0,1,2\n", Purpose::Checking), Ok(vec![VarId(3)]));
+    assert_eq!(measured(&imported, "t,power\n0,2\n", Purpose::Scenario), Ok(vec![]));
+    assert_eq!(measured(&learned, "t,x,u\n0,1,2\n", Purpose::Scenario), Ok(learned.variables.measured()));
+    for (model, text, purpose, cause) in [
+        (&imported, "t,power\n0,2\n", Purpose::Checking, ":1: no state or output of the model has a column"),
+        (&imported, "t,T\n0,2\n", Purpose::Scenario, ":1: no column is named `power`"),
+        (&learned, "t,xx,u\n0,1,2\n", Purpose::Scenario, ":1: no column is named `x` (there are `t`, `xx`, `u`); did"),
+        (&learned, "t,x,u\n0,1,2\n", Purpose::Checking, ":1: no column is named `y`"),
+    ] {
+        let error = measured(model, text, purpose).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    let table = Table::open(saved("t,Core,power\n0,1,2\n").path(), &Layout::default()).unwrap();
+    assert_eq!(table.columns(&Layout::default()).unwrap(), ["t", "Core", "power"]);
+    assert_eq!(table.has_columns(&Layout::default(), &["T", "core", "oil"]).unwrap(), [false, true, false]);
 }
 
 fn layout(lines: &str) -> Layout {

@@ -25,6 +25,23 @@ fn a_version_1_model_simulates_as_it_did() {
     assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-7), "{run}");
 }
 
+#[test]
+fn models_of_the_first_release_run_as_they_ran_in_it() {
+    let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    for timing in ["sampled", "discrete"] {
+        let saved = |end: &str| std::fs::read_to_string(fixtures.join(format!("{timing}-v1{end}"))).unwrap();
+        let folder = Folder::new();
+        folder.write("model.json", saved(".json"));
+        folder.write("scenario.csv", saved("-scenario.csv"));
+        let (run, expected) = (folder.output("simulate model.json --scenario scenario.csv"), saved("-run.csv"));
+        assert_eq!(run.lines().count(), expected.lines().count());
+        for (found, expected) in run.split([',', '\n']).zip(expected.split([',', '\n'])) {
+            let gap = found.parse::<f64>().ok().zip(expected.parse::<f64>().ok()).map(|(a, b)| (a - b).abs());
+            assert!(gap.map_or(found == expected, |gap| gap < 1e-6), "{timing}: {found} is not {expected}");
+        }
+    }
+}
+
 #[cfg(target_os = "linux")]
 mod capped {
     use std::fs::{self, File};

@@ -80,5 +80,5 @@ fn with_orders(base: &Spec, orders: &[usize]) -> Spec {
     let raise = |(state, order): (_, &usize)| (1..*order).fold(state, |id, _| spec.variables.add_derivative(id));
     let targets = base.variables.predicted().into_iter().zip(orders).map(raise).collect();
     let terms = std::iter::once(Expr::Const(1.0)).chain(spec.variables.memory().into_iter().map(Expr::Var));
-    Spec { flows: vec![Candidates { targets, domain: Domain::Linear(terms.collect()) }], ..spec }
+    Spec { flows: vec![Candidates::new(targets, Domain::Linear(terms.collect()))], ..spec }
 }

@@ -1,4 +1,7 @@
-//! Version 1 of the model file, field by field.
+//! The model file, field by field.
+//!
+//! Version 2 only adds to version 1, and each field that it adds defaults to what version 1 meant. So one reader opens
+//! both. That is why a hidden signal says so: one that merely lacks `column` is read from the column of its name.
 
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -10,7 +13,7 @@ use crate::model::layout::Layout;
 /// The value of `format`.
 pub(super) const FORMAT: &str = "modeforge";
 /// The version that is written, and the newest that is read.
-pub(super) const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 2;
 
 /// The fields that every version has.
 #[derive(Deserialize)]
@@ -34,6 +37,8 @@ pub(super) struct Model {
     pub horizon: f64,
     #[serde(default)]
     pub layout: Layout,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parameters: Vec<Parameter>,
     pub variables: Vec<Variable>,
     pub modes: Vec<Mode>,
     pub locations: Vec<Location>,
@@ -62,6 +67,22 @@ pub(super) enum Role {
     HeldInput,
     Derivative,
     Past,
+    Delayed,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Parameter {
+    pub name: Text,
+    pub value: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fixed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standard_error: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,6 +92,8 @@ pub(super) struct Variable {
     pub role: Role,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub column: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
 }
 
 #[derive(Serialize, Deserialize)]

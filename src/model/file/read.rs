@@ -1,26 +1,28 @@
 //! The text of a model file to the parts of an automaton.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::format::{self, ByName, Text, addresses};
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, Parameter, VarId};
 use crate::fault::{Fault, Parsed};
 use crate::limits;
 use crate::model::{
     Accuracy, Bounds, Comparison, Definition, Edge, Equation, Guard, Inequality, Location, LocationId, Mode, ModeId,
     Role, Start, Timing, Variables,
 };
-use crate::syntax::expression::{Reference, Suffix, constant, expression};
+use crate::syntax::expression::{Delay, Names, Reference, Suffix, delay, expression};
 use crate::syntax::{Node, Rule, child, children, parse};
 
 pub(super) fn read(text: &str) -> Parsed<Definition> {
     let source = Source(text);
     source.check_header()?;
     let file: format::Model = source.json()?;
+    let parameters = source.parameters(&file.parameters)?;
     let reader = Reader {
         source,
-        variables: source.variables(&file.variables)?,
+        scope: source.scope(&file.variables, &parameters)?,
         timing: file.timing,
         modes: Index::new("mode", file.modes.iter().map(|mode| mode.name.as_str())),
         locations: Index::new("location", file.locations.iter().map(|location| location.name.value.as_str())),
@@ -36,8 +38,8 @@ pub(super) fn read(text: &str) -> Parsed<Definition> {
         edges: file.edges.iter().map(|edge| reader.edge(edge)).collect::<Parsed<_>>()?,
         start: reader.start(&file.start)?,
         accuracy: file.accuracy.iter().map(|accuracy| reader.accuracy(accuracy)).collect::<Parsed<_>>()?,
-        variables: reader.variables,
-        parameters: Vec::new(),
+        variables: reader.scope.variables,
+        parameters,
     })
 }
 
@@ -70,7 +72,7 @@ impl<'a> Source<'a> {
         };
         let span = self.span(&addresses(version));
         match version.parse() {
-            Ok(format::VERSION) => Ok(()),
+            Ok(1..=format::VERSION) => Ok(()),
             Ok(newer) if newer > format::VERSION => {
                 let cause =
                     format!("this file has version {newer}, and this modeforge reads up to {}", format::VERSION);
@@ -98,17 +100,34 @@ impl<'a> Source<'a> {
         })
     }
 
-    fn variables(self, list: &[format::Variable]) -> Parsed<Variables> {
+    fn parameters(self, list: &[format::Parameter]) -> Parsed<Vec<Arc<Parameter>>> {
+        if let Some(parameter) = list.get(limits::PARAMETERS) {
+            return Err(self.fault(&parameter.name, format!("a model may have {} parameters", limits::PARAMETERS)));
+        }
+        let parameter = |file: &format::Parameter| Parameter {
+            name: file.name.value.clone(),
+            value: file.value,
+            low: file.min.unwrap_or(f64::NEG_INFINITY),
+            high: file.max.unwrap_or(f64::INFINITY),
+            fixed: file.fixed,
+            standard_error: file.standard_error,
+        };
+        Ok(list.iter().map(parameter).map(Arc::new).collect())
+    }
+
+    fn scope(self, list: &[format::Variable], parameters: &[Arc<Parameter>]) -> Parsed<Scope> {
         if let Some(variable) = list.get(limits::VARIABLES) {
             return Err(self.fault(&variable.name, format!("a model may have {} variables", limits::VARIABLES)));
         }
         match list {
             [time, dwell, rest @ ..] if (time.role, dwell.role) == (format::Role::Time, format::Role::Dwell) => {
-                let mut variables = Variables::new(&time.name.value, &dwell.name.value);
+                let variables = Variables::new(&time.name.value, &dwell.name.value);
+                let parameters = parameters.iter().map(|each| (each.name.clone(), each.clone())).collect();
+                let mut scope = Scope { variables, parameters };
                 for variable in rest {
-                    self.within(&variable.name, |_| add(&mut variables, variable))?;
+                    self.within(&variable.name, |_| scope.add(variable))?;
                 }
-                Ok(variables)
+                Ok(scope)
             }
             _ => {
                 let span = list.first().map_or(0..0, |first| self.span(&first.name.addresses));
@@ -118,7 +137,67 @@ impl<'a> Source<'a> {
     }
 }
 
-fn add(variables: &mut Variables, variable: &format::Variable) -> Parsed<VarId> {
+/// The variables and parameters that the file lists.
+struct Scope {
+    variables: Variables,
+    parameters: BTreeMap<String, Arc<Parameter>>,
+}
+
+impl Scope {
+    fn add(&mut self, variable: &format::Variable) -> Parsed<VarId> {
+        let whole = 0..variable.name.value.len();
+        if variable.hidden
+            && (variable.column.is_some() || !matches!(variable.role, format::Role::State | format::Role::Output))
+        {
+            return Err(Fault::new(whole, "only a state or an output with no `column` can be `hidden`"));
+        }
+        if variable.role != format::Role::Delayed {
+            return add_plain(&mut self.variables, variable);
+        }
+        let call = parse(Rule::call_text, &variable.name.value).ok().map(|nodes| nodes[0].clone());
+        let call = call.filter(|call| child(call, Rule::name).as_str() == "delay");
+        let call = call.ok_or_else(|| Fault::new(whole, "a delayed input has a name such as `delay(u, 2.5)`"))?;
+        let Delay { of, time, span } = delay(&call, &mut &*self)?;
+        let count = self.variables.count();
+        Some(self.variables.add_delayed(of, time))
+            .filter(|id| id.0 == count)
+            .ok_or_else(|| Fault::new(span, format!("`{}` is listed twice", variable.name.value)))
+    }
+
+    fn variable(&self, name: &str, span: Range<usize>) -> Parsed<VarId> {
+        self.variables.find(name).ok_or_else(|| {
+            let fault = Fault::new(span, format!("`{name}` is not listed in `variables`"));
+            let variables = self.variables.iter().map(|(_, variable)| &variable.name);
+            fault.suggest(
+                name,
+                variables.chain(self.parameters.keys()).map(String::as_str).filter(|known| *known != name),
+            )
+        })
+    }
+
+    fn mentioned(&self, reference: &Reference) -> Parsed<VarId> {
+        let name =
+            if reference.suffix == Suffix::Sample(0) { reference.name.to_owned() } else { reference.to_string() };
+        self.variable(&name, reference.span.clone())
+    }
+}
+
+impl Names for &Scope {
+    fn resolve(&mut self, reference: &Reference) -> Parsed<Expr> {
+        match self.parameters.get(reference.name).filter(|_| reference.suffix == Suffix::None) {
+            Some(parameter) => Ok(Expr::Param(parameter.clone())),
+            None => self.mentioned(reference).map(Expr::Var),
+        }
+    }
+
+    fn delayed(&mut self, delay: Delay) -> Parsed<VarId> {
+        let name = self.variables.delayed_name(delay.of, &delay.time);
+        let entry = format!("add `{{\"name\": \"{name}\", \"role\": \"delayed\"}}` to them");
+        self.variable(&name, delay.span).map_err(|fault| fault.help(entry))
+    }
+}
+
+fn add_plain(variables: &mut Variables, variable: &format::Variable) -> Parsed<VarId> {
     let reference = Reference::read(&parse(Rule::reference_text, &variable.name.value)?[0])?;
     if variables.find(&reference.to_string()).is_some() {
         return Err(reference.fault(format!("`{reference}` is listed twice")));
@@ -143,6 +222,9 @@ fn add(variables: &mut Variables, variable: &format::Variable) -> Parsed<VarId> 
             return Err(fault.help("`x'` is a derivative, `x[k-1]` is past, and `x` is a state, an output or an input"));
         }
     };
+    if variable.hidden {
+        return Ok(variables.add_hidden(reference.name, role));
+    }
     Ok(variables.add_signal(reference.name, variable.column.as_deref().unwrap_or(reference.name), role))
 }
 
@@ -169,39 +251,26 @@ impl<'a> Index<'a> {
 
 struct Reader<'a> {
     source: Source<'a>,
-    variables: Variables,
+    scope: Scope,
     timing: Timing,
     modes: Index<'a>,
     locations: Index<'a>,
 }
 
 impl Reader<'_> {
-    fn variable(&self, name: &str, span: Range<usize>) -> Parsed<VarId> {
-        self.variables.find(name).ok_or_else(|| {
-            let fault = Fault::new(span, format!("`{name}` is not listed in `variables`"));
-            fault.suggest(name, self.variables.iter().map(|(_, variable)| variable.name.as_str()))
-        })
-    }
-
     fn named(&self, name: &Text) -> Parsed<VarId> {
-        self.variable(&name.value, self.source.span(&name.addresses))
-    }
-
-    fn mentioned(&self, reference: &Reference) -> Parsed<VarId> {
-        let name =
-            if reference.suffix == Suffix::Sample(0) { reference.name.to_owned() } else { reference.to_string() };
-        self.variable(&name, reference.span.clone())
+        self.scope.variable(&name.value, self.source.span(&name.addresses))
     }
 
     fn expression(&self, node: &Node) -> Parsed<Expr> {
-        expression(node, &mut |reference| self.mentioned(reference))
+        expression(node, &mut &self.scope)
     }
 
     fn flow_target(&self, left: &Reference) -> Parsed<VarId> {
-        let signal = self.variable(left.name, left.span.clone())?;
-        let target = self.variables.flow_target(signal);
-        let expected = self.variables.flow_side(target, self.timing);
-        if self.variables.predicted().contains(&signal) && expected != left.to_string() {
+        let signal = self.scope.variable(left.name, left.span.clone())?;
+        let target = self.scope.variables.flow_target(signal);
+        let expected = self.scope.variables.flow_side(target, self.timing);
+        if self.scope.variables.predicted().contains(&signal) && expected != left.to_string() {
             return Err(left.fault(format!("with these variables and this timing, the flow must give `{expected}`")));
         }
         Ok(target)
@@ -226,14 +295,17 @@ impl Reader<'_> {
 
     /// A value for each variable, by [`VarId`]. One that is missing is reported at `owner`.
     fn values<T: Copy>(&self, entries: &ByName<T>, field: &str, owner: &Text) -> Parsed<Vec<T>> {
-        let mut values = vec![None; self.variables.count()];
+        let mut values = vec![None; self.scope.variables.count()];
         for (name, value) in &entries.0 {
             if values[self.named(name)?.0].replace(*value).is_some() {
                 return Err(self.source.fault(name, format!("`{}` is given twice", name.value)));
             }
         }
+        for (delayed, input, _) in self.scope.variables.delayed() {
+            values[delayed.0] = values[delayed.0].or(values[input.0]);
+        }
         let missing = |name: &str| self.source.fault(owner, format!("`{field}` has no entry for `{name}`"));
-        self.variables.iter().map(|(id, variable)| values[id.0].ok_or_else(|| missing(&variable.name))).collect()
+        self.scope.variables.iter().map(|(id, variable)| values[id.0].ok_or_else(|| missing(&variable.name))).collect()
     }
 
     fn location(&self, file: &format::Location) -> Parsed<Location> {
@@ -254,10 +326,7 @@ impl Reader<'_> {
             ">" => Comparison::Greater,
             _ => Comparison::AtLeast,
         };
-        Ok(match constant(&right) {
-            Some(threshold) => Inequality::new(left, comparison, threshold),
-            None => Inequality::new(left - right, comparison, 0.0),
-        })
+        Ok(Inequality::between(left, comparison, right))
     }
 
     fn guard(&self, file: &format::Edge) -> Parsed<Guard> {
@@ -284,7 +353,7 @@ impl Reader<'_> {
     }
 
     fn edge(&self, file: &format::Edge) -> Parsed<Edge> {
-        let reset = file.reset.iter().map(|equation| self.equation(equation, |left| self.mentioned(left)));
+        let reset = file.reset.iter().map(|equation| self.equation(equation, |left| self.scope.mentioned(left)));
         Ok(Edge {
             from: LocationId(self.locations.find(self.source, &file.from)?),
             to: LocationId(self.locations.find(self.source, &file.to)?),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::format::{self, ByName};
-use crate::expr::number;
+use crate::expr::{Expr, Parameter, VarId, number};
 use crate::model::show::guard_with;
 use crate::model::{Automaton, Edge, Equation, Inequality, Location, Mode, Role, Variable};
 
@@ -26,21 +26,34 @@ pub(super) fn write(model: &Automaton) -> String {
         period: model.period,
         horizon: model.horizon,
         layout: model.layout.clone(),
-        variables: model.variables.iter().map(|(_, each)| variable(each)).collect(),
+        parameters: model.parameters.iter().map(|each| parameter(each)).collect(),
+        variables: listed(model).map(|(_, each)| variable(each)).collect(),
         modes: model.modes.iter().map(|each| mode(model, each)).collect(),
         locations: model.locations.iter().map(|each| location(model, each)).collect(),
         edges: model.edges.iter().map(|each| edge(model, each)).collect(),
         start: format::Start {
             location: (&model.locations[model.start.location.0].name).into(),
-            values: by_name(model, model.start.values.iter().copied()),
+            values: by_name(model, &model.start.values),
         },
         accuracy: accuracy.collect(),
     };
     laid_out(&serde_json::to_value(file).expect("every key is a string"), "", 0) + "\n"
 }
 
-fn by_name<T>(model: &Automaton, values: impl Iterator<Item = T>) -> ByName<T> {
-    ByName(model.variables.iter().map(|(_, variable)| (&variable.name).into()).zip(values).collect())
+/// The variables, each name once. Two delayed inputs become one when their dead times are bound to one number.
+fn listed(model: &Automaton) -> impl Iterator<Item = (VarId, &Variable)> {
+    let variables = &model.variables;
+    variables.iter().filter(|(id, each)| each.delay.is_none() || variables.find(&each.name) == Some(*id))
+}
+
+fn by_name<T: Copy>(model: &Automaton, values: &[T]) -> ByName<T> {
+    ByName(listed(model).filter_map(|(id, variable)| Some(((&variable.name).into(), *values.get(id.0)?))).collect())
+}
+
+fn parameter(parameter: &Parameter) -> format::Parameter {
+    let Parameter { ref name, value, low, high, fixed, standard_error } = *parameter;
+    let [min, max] = [low, high].map(|bound| bound.is_finite().then_some(bound));
+    format::Parameter { name: name.into(), value, min, max, fixed, standard_error }
 }
 
 fn variable(variable: &Variable) -> format::Variable {
@@ -49,12 +62,18 @@ fn variable(variable: &Variable) -> format::Variable {
         Role::Dwell => format::Role::Dwell,
         Role::State => format::Role::State,
         Role::Output => format::Role::Output,
-        Role::Input { held: false } | Role::Delayed { .. } => format::Role::Input,
+        Role::Input { held: false } => format::Role::Input,
+        Role::Delayed { .. } => format::Role::Delayed,
         Role::Input { held: true } => format::Role::HeldInput,
         Role::Derivative { .. } => format::Role::Derivative,
         Role::Past { .. } => format::Role::Past,
     };
-    format::Variable { name: (&variable.name).into(), role, column: variable.column.clone() }
+    format::Variable {
+        name: (&variable.name).into(),
+        role,
+        column: variable.column.clone(),
+        hidden: variable.is_hidden(),
+    }
 }
 
 fn equation(model: &Automaton, left: &str, sign: &str, equation: &Equation) -> format::Equation {
@@ -72,7 +91,7 @@ fn mode(model: &Automaton, mode: &Mode) -> format::Mode {
 }
 
 fn location(model: &Automaton, location: &Location) -> format::Location {
-    let seen = by_name(model, location.seen.iter().map(|bounds| [bounds.low, bounds.high]));
+    let seen = by_name(model, &location.seen.iter().map(|bounds| [bounds.low, bounds.high]).collect::<Vec<_>>());
     format::Location {
         name: (&location.name).into(),
         mode: (&model.modes[location.mode.0].name).into(),
@@ -82,7 +101,9 @@ fn location(model: &Automaton, location: &Location) -> format::Location {
 
 fn edge(model: &Automaton, edge: &Edge) -> format::Edge {
     let exact = |each: &Inequality| {
-        format!("{} {} {}", model.variables.print(&each.value), each.comparison.symbol(), number(each.threshold))
+        let (left, right) = each.sides();
+        let right = if let Expr::Const(threshold) = right { number(threshold) } else { model.variables.print(&right) };
+        format!("{} {} {right}", model.variables.print(&left), each.comparison.symbol())
     };
     format::Edge {
         from: (&model.locations[edge.from.0].name).into(),
