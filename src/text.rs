@@ -14,12 +14,18 @@ use crate::{Error, Result};
 ///
 /// It stops at the limit of its kind, so that a long trace given in its place is refused at once.
 pub(crate) fn read(path: &Path, kind: FileKind) -> Result<String> {
+    let bytes = read_bytes(path, kind)?;
+    Ok(encoding(&bytes).decode(&bytes).0.into_owned())
+}
+
+/// The bytes of a file, unless it has more than its kind may.
+pub(crate) fn read_bytes(path: &Path, kind: FileKind) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(kind.bytes as u64 + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
     kind.check(bytes.len(), &path.display().to_string())?;
-    Ok(encoding(&bytes).decode(&bytes).0.into_owned())
+    Ok(bytes)
 }
 
 /// The encoding of a file that starts with `sample`. Decoders let a byte-order mark overrule it.

@@ -1,8 +1,9 @@
 //! An imported automaton while it is put together.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use crate::expr::{Expr, VarId};
+use super::period::{self, DEFAULT_STEPS};
+use crate::expr::{Expr, Parameter, VarId};
 use crate::formats::names::{Case, Namer};
 use crate::model::layout::Layout;
 use crate::model::{
@@ -11,11 +12,6 @@ use crate::model::{
 use crate::syntax::is_identifier;
 use crate::{Automaton, Error, Result};
 
-/// With no step given, a run has this many, as in OpenModelica.
-const DEFAULT_STEPS: f64 = 500.0;
-/// A guessed period is at most this share of the flows' shortest time constant, so that a pause changes little.
-const SHARE_OF_TIME_CONSTANT: f64 = 0.02;
-
 /// Values for variables, in the order of their ids.
 pub(super) type Assignments = Vec<(VarId, Expr)>;
 
@@ -23,6 +19,10 @@ pub(super) struct Draft {
     pub(super) definition: Definition,
     /// `None` if the source does not say.
     pub(super) period: Option<f64>,
+    /// The same for the length of a run.
+    pub(super) horizon: Option<f64>,
+    /// The parameters on whose present values the structure rests, so that they must be fixed.
+    pub(super) structural: BTreeSet<String>,
     /// The name that each mode had in the source, if any.
     mode_labels: Vec<Option<String>>,
     variable_names: HashSet<String>,
@@ -53,11 +53,25 @@ impl Draft {
         Self {
             definition,
             period: None,
+            horizon: None,
+            structural: BTreeSet::new(),
             mode_labels: Vec::new(),
             variable_names: [time, dwell].into(),
             mode_names,
             location_names,
         }
+    }
+
+    /// Keeps signals from taking these names.
+    pub(super) fn reserve(&mut self, names: impl IntoIterator<Item = String>) {
+        self.variable_names.extend(names);
+    }
+
+    /// Adds a parameter, under its name or one near it. Returns its index.
+    pub(super) fn add_parameter(&mut self, parameter: Parameter) -> usize {
+        let name = fresh(&mut self.variable_names, &parameter.name);
+        self.definition.parameters.push(Parameter { name, ..parameter }.into());
+        self.definition.parameters.len() - 1
     }
 
     pub(super) fn add_signal(&mut self, name: &str, column: &str, role: Role) -> VarId {
@@ -113,6 +127,12 @@ impl Draft {
 
     pub(super) fn finish(mut self, file_name: &str) -> Result<Automaton> {
         self.definition.start.values.resize(self.definition.variables.count(), 0.0);
+        let structural =
+            self.definition.parameters.iter().filter(|parameter| self.structural.contains(&parameter.name));
+        let fixed: Vec<_> =
+            structural.map(|parameter| Parameter { fixed: true, ..(**parameter).clone() }.into()).collect();
+        self.definition.set_parameters(&fixed);
+        self.definition.horizon = self.horizon.unwrap_or(self.definition.horizon);
         self.definition.period = self.period.unwrap_or(self.definition.horizon / DEFAULT_STEPS);
         let validate = |definition| {
             Automaton::new(definition)
@@ -122,24 +142,10 @@ impl Draft {
         if self.period.is_some() || automaton.timing != Timing::Continuous {
             return Ok(automaton);
         }
-        let period = automaton.period.min(SHARE_OF_TIME_CONSTANT / fastest_rate(&automaton));
-        validate(Definition { period, ..automaton.into_definition() })
+        let period = period::guess(&automaton, self.horizon.is_some());
+        let horizon = self.horizon.unwrap_or(automaton.horizon.max(DEFAULT_STEPS * period));
+        validate(Definition { period, horizon, ..automaton.into_definition() })
     }
-}
-
-/// The fastest rate at which a state acts on itself at the start, directly or through one other. Units cancel in it.
-fn fastest_rate(automaton: &Automaton) -> f64 {
-    let mut fastest = 0.0_f64;
-    for rates in (0..automaton.modes.len()).map(|mode| automaton.rates(ModeId(mode))) {
-        let slope = |rate: &Expr, by: VarId| rate.derivative(by).eval(&automaton.start.values);
-        for (a, rate_of_a) in &rates {
-            let read = rate_of_a.variables();
-            let each = rates.iter().filter(|(b, _)| read.contains(b));
-            let each = each.map(|(b, rate_of_b)| (slope(rate_of_a, *b) * slope(rate_of_b, *a)).abs().sqrt());
-            fastest = each.filter(|rate| rate.is_finite()).fold(fastest, f64::max);
-        }
-    }
-    fastest
 }
 
 fn equations(assignments: Assignments) -> Vec<Equation> {

@@ -2,17 +2,28 @@
 
 mod draft;
 mod modelica;
+mod period;
 mod spaceex;
+mod values;
 
 use std::path::Path;
+
+pub use values::{file_with_values, with_values};
 
 use crate::{Automaton, Error, Result, limits, text};
 
 /// Reads a Modelica model (`.mo`), or a SpaceEx model (`.xml`) with the `.cfg` beside it if there is one.
 pub fn import(path: &Path) -> Result<Automaton> {
+    import_with_columns(path, &|_| false)
+}
+
+/// Like [`import`], but a Modelica model is read as by [`from_modelica_with_columns`].
+pub fn import_with_columns(path: &Path, has_column: &dyn Fn(&str) -> bool) -> Result<Automaton> {
     let name = |path: &Path| path.display().to_string();
     match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-        Some(extension) if extension == "mo" => from_modelica(&text::read(path, limits::MODELICA)?, &name(path)),
+        Some(extension) if extension == "mo" => {
+            from_modelica_with_columns(&text::read(path, limits::MODELICA)?, &name(path), has_column)
+        }
         Some(extension) if extension == "xml" => {
             let (model, beside) = (text::read(path, limits::SPACEEX)?, path.with_extension("cfg"));
             let config = if beside.exists() { text::read(&beside, limits::SPACEEX_CONFIG)? } else { String::new() };
@@ -27,8 +38,13 @@ pub fn import(path: &Path) -> Result<Automaton> {
 
 /// Reads the text of a Modelica model. `file_name` is for error messages.
 pub fn from_modelica(text: &str, file_name: &str) -> Result<Automaton> {
+    from_modelica_with_columns(text, file_name, &|_| false)
+}
+
+/// Like [`from_modelica`], but each algebraic `Real` whose name passes `has_column` is an output too.
+pub fn from_modelica_with_columns(text: &str, file_name: &str, has_column: &dyn Fn(&str) -> bool) -> Result<Automaton> {
     limits::MODELICA.check(text.len(), file_name)?;
-    modelica::read(text).map_err(|fault| fault.in_file(file_name, text))?.finish(file_name)
+    modelica::read(text, has_column).map_err(|fault| fault.in_file(file_name, text))?.finish(file_name)
 }
 
 /// Reads the text of a SpaceEx model and of its configuration, which may be empty. The names are for error messages.

@@ -1,9 +1,10 @@
 //! The meaning of an expression tree: a real expression, a truth or a guard.
 
 use super::syntax::{Kind, Node, Relation};
-use crate::expr::{Expr, Func};
+use crate::expr::{Expr, Func, Op};
 use crate::fault::{Fault, Parsed};
 use crate::limits;
+use crate::model::sets::is_settled_by_bounds;
 use crate::model::{Comparison, Guard, Inequality};
 
 /// Nodes in one expression once definitions are written out in it. Each level of definitions can double them.
@@ -33,6 +34,9 @@ pub(crate) trait Scope {
         Err(node.fault("a condition can't stand here"))
     }
 
+    /// Learns that the automaton's structure rests on the present values of the parameters in `expr`.
+    fn rely_on(&mut self, _expr: &Expr) {}
+
     /// The condition that a name stands for, if any.
     fn definition(&self, _name: &str) -> Option<Node> {
         None
@@ -51,7 +55,10 @@ pub(crate) trait Scope {
 
     fn constant(&mut self, node: &Node) -> Parsed<f64> {
         match self.real(node)? {
-            Expr::Const(value) => Ok(value),
+            expr if expr.variables().is_empty() => {
+                self.rely_on(&expr);
+                Ok(expr.eval(&[]))
+            }
             _ => Err(node.fault("this must be a constant")),
         }
     }
@@ -129,9 +136,11 @@ pub(crate) fn bounded(expr: Expr, node: &Node) -> Parsed<Expr> {
     fn depth(expr: &Expr) -> usize {
         1 + expr.operands().map(depth).max().unwrap_or(0)
     }
-    match expr {
-        Expr::Const(value) if !value.is_finite() => Err(node.fault(format!("the value of this is {value}"))),
-        _ if expr.size() > MOST_NODES || depth(&expr) > limits::DEPTH => Err(too_long(node)),
+    if expr.size() > MOST_NODES || depth(&expr) > limits::DEPTH {
+        return Err(too_long(node));
+    }
+    match expr.variables().is_empty().then(|| expr.eval(&[])) {
+        Some(value) if !value.is_finite() => Err(node.fault(format!("the value of this is {value}"))),
         _ => Ok(expr),
     }
 }
@@ -141,10 +150,18 @@ fn too_long(node: &Node) -> Fault {
 }
 
 fn power(base: Expr, exponent: Expr) -> Expr {
-    match exponent {
-        Expr::Const(exponent) => base.pow(exponent),
-        exponent => (base.call(Func::Log) * exponent).call(Func::Exp),
+    if exponent.variables().is_empty() {
+        return Expr::binary(Op::Raise, base, exponent);
     }
+    let through_log = |base: Expr| (base.call(Func::Log) * exponent.clone()).call(Func::Exp);
+    if base.variables().is_empty() && base.eval(&[]) > 0.0 {
+        return through_log(base);
+    }
+    // A negative base has a power for each whole exponent n, and its sign is cos(pi*n).
+    let size = Expr::binary(Op::Max, base.clone().call(Func::Abs), Expr::Const(f64::MIN_POSITIVE));
+    let minus_one_if_negative = Expr::binary(Op::Min, base, Expr::Const(0.0)) / size.clone();
+    let sign_if_negative = (Expr::Const(std::f64::consts::PI) * exponent.clone()).call(Func::Cos);
+    through_log(size) * (Expr::Const(1.0) + minus_one_if_negative * (Expr::Const(1.0) - sign_if_negative))
 }
 
 fn call<S: Scope + ?Sized>(scope: &mut S, function: &str, node: &Node) -> Parsed<Expr> {
@@ -169,12 +186,8 @@ fn call<S: Scope + ?Sized>(scope: &mut S, function: &str, node: &Node) -> Parsed
         ("tan", [a]) => Some(of(a, Func::Sin) / of(a, Func::Cos)),
         ("sinh", [a]) => Some(half(of(a, Func::Exp) - (-a.clone()).call(Func::Exp))),
         ("cosh", [a]) => Some(half(of(a, Func::Exp) + (-a.clone()).call(Func::Exp))),
-        ("max", [Expr::Const(a), Expr::Const(b)]) => Some(Expr::Const(a.max(*b))),
-        ("min", [Expr::Const(a), Expr::Const(b)]) => Some(Expr::Const(a.min(*b))),
-        ("max" | "min", [a, b]) => {
-            let (sum, gap) = (a.clone() + b.clone(), (a.clone() - b.clone()).call(Func::Abs));
-            Some(half(if function == "max" { sum + gap } else { sum - gap }))
-        }
+        ("max", [a, b]) => Some(Expr::binary(Op::Max, a.clone(), b.clone())),
+        ("min", [a, b]) => Some(Expr::binary(Op::Min, a.clone(), b.clone())),
         (_, [a]) => Func::ALL.into_iter().find(|func| func.name() == function).map(|func| of(a, func)),
         _ => None,
     };
@@ -186,6 +199,7 @@ fn inequality(left: Expr, comparison: Comparison, right: Expr) -> Inequality {
     match (left, right) {
         (left, Expr::Const(threshold)) => Inequality::new(left, comparison, threshold),
         (Expr::Const(threshold), right) => Inequality::new(right, comparison.mirrored(), threshold),
+        (left, right) if left.variables().is_empty() => Inequality::new(right - left, comparison.mirrored(), 0.0),
         (left, right) => Inequality::new(left - right, comparison, 0.0),
     }
 }
@@ -207,14 +221,21 @@ fn inequalities<S: Scope + ?Sized>(scope: &mut S, relation: Relation, node: &Nod
     Ok((each.collect(), relation != Relation::Unequal))
 }
 
-fn is_constant(inequality: &Inequality) -> bool {
-    matches!(inequality.value, Expr::Const(_))
+/// The truth of an inequality that reads no variable.
+fn constant_truth<S: Scope + ?Sized>(scope: &mut S, inequality: &Inequality) -> Option<bool> {
+    if !inequality.value.variables().is_empty() {
+        return None;
+    }
+    if !is_settled_by_bounds(inequality) {
+        scope.rely_on(&inequality.value.simplified());
+    }
+    Some(inequality.holds(&[]))
 }
 
 fn compare<S: Scope + ?Sized>(scope: &mut S, relation: Relation, node: &Node) -> Parsed<bool> {
     let (all, wanted) = inequalities(scope, relation, node)?;
     for one in all {
-        if !(if is_constant(&one) { one.holds(&[]) } else { scope.decide(one, node)? }) {
+        if !constant_truth(scope, &one).map_or_else(|| scope.decide(one, node), Ok)? {
             return Ok(!wanted);
         }
     }
@@ -233,8 +254,7 @@ fn clauses<S: Scope + ?Sized>(scope: &mut S, node: &Node, wanted: bool) -> Parse
         Kind::Compare(relation) => {
             let (all, holds) = inequalities(scope, relation, node)?;
             let all = all.into_iter().map(|one| if holds == wanted { one } else { one.negated() });
-            let parts =
-                all.map(|one| Ok(if is_constant(&one) { constant(one.holds(&[])) } else { Guard(vec![vec![one]]) }));
+            let parts = all.map(|one| Ok(constant_truth(scope, &one).map_or_else(|| Guard(vec![vec![one]]), constant)));
             combine(parts, holds == wanted, node)
         }
         _ => Ok(constant(scope.truth(node)? == wanted)),

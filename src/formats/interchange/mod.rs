@@ -9,3 +9,9 @@ pub(crate) mod syntax;
 pub(crate) const CONTINUOUS_SWITCHING: &str = include_str!("../../../templates/modelica/continuous.mo");
 /// The block that takes edges under sampled and discrete timing.
 pub(crate) const SAMPLED_SWITCHING: &str = include_str!("../../../templates/modelica/sampled.mo");
+
+/// An exact Modelica literal. One without a point or an exponent is an Integer, which need hold only 32 bits.
+pub(crate) fn modelica_real(x: f64) -> String {
+    let text = crate::expr::number(x);
+    if x.abs() <= f64::from(i32::MAX) || text.contains(['.', 'e']) { text } else { text + ".0" }
+}

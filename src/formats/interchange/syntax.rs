@@ -74,6 +74,16 @@ impl Node {
         if let Kind::Name(name) = &self.kind { Some(name) } else { None }
     }
 
+    /// If it is a number with or without a sign, the node of its digits and its value.
+    pub(crate) fn literal(&self) -> Option<(&Node, f64)> {
+        match (&self.kind, self.operands.as_slice()) {
+            (Kind::Number(value), _) => Some((self, *value)),
+            (Kind::Chain(_), [only]) => only.literal(),
+            (Kind::Minus, [digits @ Node { kind: Kind::Number(value), .. }]) => Some((digits, -value)),
+            _ => None,
+        }
+    }
+
     /// The arguments, if it is a call of `function`.
     pub(crate) fn call(&self, function: &str) -> Option<&[Node]> {
         matches!(&self.kind, Kind::Call(name) if name == function).then_some(&self.operands)
@@ -151,9 +161,18 @@ pub(crate) fn children<'a>(pair: &Pair<'a>, rule: Rule) -> impl Iterator<Item = 
     pair.clone().into_inner().filter(move |child| child.as_rule() == rule)
 }
 
-/// The bytes of a pair, without the blanks that pest counts into a rule with an optional end.
+/// The bytes of a pair, without the blanks and comments that pest counts into a rule with an optional end.
 pub(crate) fn span(pair: &Pair) -> Range<usize> {
-    pair.as_span().start()..pair.as_span().start() + pair.as_str().trim_end().len()
+    use Rule::*;
+    let mut last = pair.clone();
+    while matches!(
+        last.as_rule(),
+        expression | if_expression | disjunction | conjunction | negation | relation | sum | product | power | access
+    ) && let Some(child) = last.clone().into_inner().next_back()
+    {
+        last = child;
+    }
+    pair.as_span().start()..last.as_span().start() + last.as_str().trim_end().len()
 }
 
 /// One level further down. Trees are walked recursively, so their depth has a limit.

@@ -47,6 +47,18 @@ pub(crate) fn verdict(inequality: &Inequality, known: &dyn Fn(VarId) -> Option<B
     (low == high).then_some(low)
 }
 
+/// Whether an inequality that reads no variable has one truth for all values within its parameters' bounds.
+pub(crate) fn is_settled_by_bounds(inequality: &Inequality) -> bool {
+    /// Stands for a missing bound. Its square is still finite.
+    const HUGE: f64 = 1e150;
+    let parameters = inequality.value.parameters();
+    let index = |name: &str| parameters.iter().position(|parameter| parameter.name == name);
+    let value = inequality.value.substitute_parameters(&|parameter| Some(Expr::Var(VarId(index(&parameter.name)?))));
+    let bounds =
+        |id: VarId| Some(Bounds { low: parameters[id.0].low.max(-HUGE), high: parameters[id.0].high.min(HUGE) });
+    verdict(&Inequality { value, ..inequality.clone() }, &bounds).is_some()
+}
+
 /// What an inequality says about the other variables, whatever values the `bounded` ones take.
 ///
 /// `None` if it reads no bounded variable, reads no other, or has both kinds in one term.

@@ -4,79 +4,13 @@
 
 mod cases;
 mod interval;
+mod literal;
 
 pub(crate) use cases::{Budget, Cases, Path, TooManyCases};
-pub(crate) use interval::{enclose, magnitude, project, verdict};
+pub(crate) use interval::{enclose, is_settled_by_bounds, magnitude, project, verdict};
+pub(crate) use literal::{Literal, variants};
 
-use crate::expr::{Expr, VarId};
-use crate::model::{Bounds, Inequality};
-
-/// An inequality with its normal form, in which `x - y > 1` and `2*y - 2*x < 3` bound the same value.
-#[derive(Debug, Clone)]
-pub(crate) struct Literal {
-    pub(crate) inequality: Inequality,
-    normal: Inequality,
-}
-
-impl Literal {
-    pub(crate) fn new(inequality: Inequality) -> Self {
-        let (constants, mut terms): (Vec<_>, Vec<_>) =
-            inequality.value.folded().simplified().terms().into_iter().partition(|(_, term)| *term == Expr::Const(1.0));
-        terms.sort_by_key(|(_, term)| (term.variables(), term.size()));
-        let scale = terms.first().map_or(1.0, |(coefficient, _)| *coefficient);
-        let offset: f64 = constants.iter().map(|(constant, _)| constant).sum();
-        let value = Expr::weighted_sum(terms.into_iter().map(|(coefficient, term)| (coefficient / scale, term)));
-        let comparison = if scale < 0.0 { inequality.comparison.mirrored() } else { inequality.comparison };
-        Self { normal: Inequality::new(value, comparison, (inequality.threshold - offset) / scale), inequality }
-    }
-
-    pub(crate) fn negated(&self) -> Self {
-        Self { inequality: self.inequality.negated(), normal: self.normal.negated() }
-    }
-
-    pub(crate) fn closed(self) -> Self {
-        Self { inequality: self.inequality.closed(), normal: self.normal.closed() }
-    }
-
-    /// Its truth, if no variable has a say in it.
-    pub(crate) fn constant(&self) -> Option<bool> {
-        matches!(self.normal.value, Expr::Const(_)).then(|| self.normal.holds(&[]))
-    }
-
-    /// The variable and its bounds, one of them infinite, if it bounds a single variable.
-    pub(crate) fn bounds(&self) -> Option<(VarId, Bounds)> {
-        let Inequality { value: Expr::Var(id), comparison, threshold, .. } = self.normal else { return None };
-        let (low, high) =
-            if comparison.is_above() { (threshold, f64::INFINITY) } else { (f64::NEG_INFINITY, threshold) };
-        Some((id, Bounds { low, high }))
-    }
-
-    /// Whether both bound the same value.
-    pub(crate) fn is_parallel(&self, other: &Self) -> bool {
-        self.normal.value == other.normal.value
-    }
-
-    /// Whether they bound the same value at the same threshold, from opposite sides.
-    pub(crate) fn faces(&self, other: &Self) -> bool {
-        self.opposes(other) && self.normal.threshold == other.normal.threshold
-    }
-
-    fn opposes(&self, other: &Self) -> bool {
-        self.normal.comparison.is_above() != other.normal.comparison.is_above() && self.is_parallel(other)
-    }
-
-    fn excludes(&self, other: &Self) -> bool {
-        let (a, b) = (&self.normal, &other.normal);
-        let meet = a.comparison.holds(b.threshold, a.threshold) && b.comparison.holds(a.threshold, b.threshold);
-        !meet && self.opposes(other)
-    }
-}
-
-impl PartialEq for Literal {
-    fn eq(&self, other: &Self) -> bool {
-        self.normal == other.normal
-    }
-}
+use crate::model::Inequality;
 
 /// The states at which all of its literals hold.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -130,6 +64,7 @@ impl Region {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::expr::{Expr, VarId};
     use crate::model::Comparison::{AtLeast, AtMost, Greater, Less};
 
     #[test]

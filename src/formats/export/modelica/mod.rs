@@ -10,8 +10,7 @@ mod variables;
 use serde::Serialize;
 
 use super::{File, Options, Target, render};
-use crate::expr::number;
-use crate::formats::interchange::{CONTINUOUS_SWITCHING, SAMPLED_SWITCHING};
+use crate::formats::interchange::{CONTINUOUS_SWITCHING, SAMPLED_SWITCHING, modelica_real as real};
 use crate::formats::names::{Case, Namer};
 use crate::model::DEFAULT_NAME;
 use crate::model::{Start, Timing, Variables};
@@ -77,6 +76,7 @@ struct Context<'a> {
 }
 
 pub(super) fn export(automaton: &Automaton, options: &Options, stem: &str) -> Result<Vec<File>> {
+    let automaton = &automaton.bind()?;
     let bench =
         options.scenario.as_ref().map(|scenario| Bench::new(automaton, scenario, options.warmup)).transpose()?;
     let mut writer = Writer::new(automaton, bench.as_ref());
@@ -149,12 +149,6 @@ fn model_name(wanted: &str) -> String {
         && wanted.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !RESERVED.split(' ').any(|word| word == wanted && word != "Scenario" && word != "Switching");
     if legal { wanted.to_owned() } else { Namer::new(Case::Keep, RESERVED.split(' ')).name(wanted) }
-}
-
-/// An exact literal. One without a point or an exponent is an Integer, which need hold only 32 bits.
-fn real(x: f64) -> String {
-    let text = number(x);
-    if x.abs() <= f64::from(i32::MAX) || text.contains(['.', 'e']) { text } else { text + ".0" }
 }
 
 /// A string literal.

@@ -86,7 +86,7 @@ struct Problem<'a> {
 }
 
 pub(super) fn export(automaton: &Automaton, options: &Options) -> Result<Vec<File>> {
-    let question = &options.verification;
+    let (automaton, question) = (&automaton.bind()?, &options.verification);
     let problem = Problem::new(automaton, options)?;
     let budget = &mut Budget(BUDGET);
     let graph = match automaton.timing {

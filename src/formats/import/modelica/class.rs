@@ -11,6 +11,8 @@ pub(super) struct Class {
     pub(super) literals: Vec<String>,
     /// The prefixes and the type that it stands for, if it is an alias.
     pub(super) alias: Option<(Vec<String>, String)>,
+    /// The modifiers of an alias.
+    pub(super) modifiers: Modifiers,
     /// Each imported name, with its path. A wildcard has no name.
     pub(super) imports: Vec<(String, String)>,
     pub(super) classes: Vec<Class>,
@@ -94,6 +96,18 @@ impl Class {
         self.name.name().unwrap_or_default()
     }
 
+    /// A path with its first name replaced as the imports say, and then as each wildcard import would have it.
+    pub(super) fn expand(&self, path: &str) -> Vec<String> {
+        let first = path.split('.').next().unwrap_or(path);
+        match self.imports.iter().find(|(name, _)| name == first) {
+            Some((_, full)) => vec![format!("{full}{}", &path[first.len()..])],
+            None => {
+                let wildcards = self.imports.iter().filter(|(name, _)| name.is_empty());
+                [path.to_owned()].into_iter().chain(wildcards.map(|(_, full)| format!("{full}.{path}"))).collect()
+            }
+        }
+    }
+
     /// Whether both have the same variables and equations, whatever their layout and descriptions.
     pub(super) fn acts_like(&self, other: &Self) -> bool {
         let same = |(a, b): (&Component, &Component)| {
@@ -114,6 +128,7 @@ impl Class {
             alias: children(pair, Rule::alias)
                 .map(|alias| (text(&alias, Rule::prefix), text(&alias, Rule::path).concat()))
                 .next(),
+            modifiers: Modifiers::default(),
             imports: children(pair, Rule::import).map(|each| import(&each)).collect(),
             classes: children(pair, Rule::class).map(|nested| Self::read(&nested, depth)).collect::<Parsed<_>>()?,
             components: Vec::new(),
@@ -122,6 +137,7 @@ impl Class {
             annotation: annotation(pair, depth)?,
             unread: None,
         };
+        children(pair, Rule::alias).try_for_each(|alias| class.modifiers.extend(&alias, depth))?;
         let mut protected = false;
         for section in pair.clone().into_inner() {
             match section.as_rule() {

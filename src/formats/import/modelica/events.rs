@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use super::instant::{Instant, Memory, Model, World};
+use super::instant::{Instant, Memory, Model, World, varies};
 use super::reduce::{Jump, Machine};
-use super::system::{Source, System, Type};
+use super::system::{Source, System};
+use super::types::Type;
 use super::{declare, flow};
 use crate::expr::Expr;
 use crate::fault::{Fault, Parsed};
@@ -60,6 +61,8 @@ struct Event<'a> {
     path: &'a mut Path,
     /// What earlier rounds have assigned, from the values before the event.
     assigned: &'a Assignments,
+    /// Whether every variable is assigned its start value.
+    at_start: bool,
     initial: bool,
     tick: bool,
 }
@@ -67,7 +70,8 @@ struct Event<'a> {
 impl World for Event<'_> {
     fn decide(&mut self, inequality: Inequality, node: &Node) -> Parsed<bool> {
         let value = bounded(before(&inequality.value, self.assigned), node)?;
-        Ok(self.path.decide(Inequality { value, ..inequality }))
+        let inequality = Inequality { value, ..inequality };
+        Ok(if self.at_start { inequality.holds(&[]) } else { self.path.decide(inequality) })
     }
 
     fn signal(&self, name: &str) -> Option<Value> {
@@ -109,7 +113,7 @@ pub(super) fn read(system: &System) -> Parsed<Draft> {
 
 fn attempt(system: &System, plan: &mut Plan, budget: &mut Budget) -> Result<Draft, Stop> {
     budget.spend(system.variables.len())?;
-    let mut model = Model::new(system);
+    let mut model = Model::new(system)?;
     let mut draft = declare(&mut model, &plan.held)?;
     if draft.definition.variables.predicted().is_empty() {
         return Err(system.class.name.fault("this model has no state and no `output Real`").into());
@@ -146,19 +150,14 @@ fn attempt(system: &System, plan: &mut Plan, budget: &mut Budget) -> Result<Draf
     for (id, value) in start {
         draft.set_start(id, value.eval(&[]));
     }
+    model.list_parameters(&mut draft);
     Ok(draft)
 }
 
 /// Takes the timing from `sample`, and returns a call of it if there is one.
 fn read_clock<'a>(model: &Model<'a>, draft: &mut Draft) -> Parsed<Option<&'a Node>> {
-    let system = model.system;
-    let equations = system.variables.iter().filter_map(|variable| variable.equation.as_ref()).map(|(_, right)| right);
-    let mut calls = Vec::new();
-    for node in system.conditions.iter().chain(equations) {
-        node.walk(&mut |node| {
-            (calls.extend(node.call("sample").filter(|arguments| arguments.len() == 2).map(|_| node)), true).1
-        });
-    }
+    let mut calls = model.system.calls("sample");
+    calls.retain(|call| call.operands.len() == 2);
     let mut clock = None;
     for call in &calls {
         let own =
@@ -230,7 +229,7 @@ impl Search<'_> {
         [initial, tick]: [bool; 2],
     ) -> Result<(Memory, Option<Assignments>), Stop> {
         let system = self.model.system;
-        let mut event = Event { path, assigned, initial, tick };
+        let mut event = Event { path, assigned, at_start: self.locations.is_empty(), initial, tick };
         let mut instant = Instant::new(self.model, memory, &mut event);
         let mut work = || {
             let conditions =
@@ -239,7 +238,7 @@ impl Search<'_> {
                 .plan
                 .remembered
                 .iter()
-                .map(|index| Ok((*index, instant.current(*index)?)))
+                .map(|index| Ok((*index, collected(instant.current(*index)?))))
                 .collect::<Parsed<_>>()?;
             let (after, new) = (Memory { values, conditions }, instant.assignments()?);
             let settled = after == *memory && new.is_empty() && !initial;
@@ -252,7 +251,6 @@ impl Search<'_> {
             return Err(Stop::Again);
         }
         let (after, new, flow) = outcome?;
-        let varies = |value: &Value| matches!(value, Value::Real(expr) if !matches!(expr, Expr::Const(_)));
         after.values.iter().filter(|(_, value)| varies(value)).try_for_each(|(index, _)| self.hold(*index))?;
         let composed = new.iter().map(|(id, value)| Ok((*id, bounded(before(value, assigned), &system.class.name)?)));
         *assigned = [composed.collect::<Parsed<_>>()?, std::mem::take(assigned)].concat();
@@ -293,6 +291,14 @@ impl Search<'_> {
     }
 }
 
+/// A value with like terms collected, so that `1 - (1 - p)` is known for `p`.
+fn collected(value: Value) -> Value {
+    match value {
+        Value::Real(expr) if expr.variables().is_empty() => Value::Real(expr.simplified()),
+        other => other,
+    }
+}
+
 /// A name for a location, from the values of the discrete variables. Empty if there are none.
 fn label(system: &System, memory: &Memory) -> String {
     let part = |(index, value): (&usize, &Value)| {
@@ -302,6 +308,7 @@ fn label(system: &System, memory: &Memory) -> String {
             Value::Truth(false) => Some(format!("not_{name}")),
             Value::Literal(_, literal) => Some(literal.clone()),
             Value::Real(Expr::Const(number)) => Some(format!("{name}_{number}").replace('-', "minus_")),
+            Value::Real(Expr::Param(parameter)) => Some(format!("{name}_{}", parameter.name)),
             Value::Real(_) => None,
         }
     };

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use super::class::{Class, Component};
 use super::instant::{Instant, Memory, Model, World};
-use super::system::{Source, System, Type};
+use super::system::{Source, System};
+use super::types::Type;
 use super::{declare, flow, start_value};
 use crate::expr::Expr;
 use crate::fault::Parsed;
@@ -41,7 +42,7 @@ impl<'a> Blocks<'a> {
         Ok(Some(Self { switching, scenario: instance("Scenario"), is_sampled }))
     }
 
-    pub(super) fn names(&self) -> Vec<&str> {
+    pub(super) fn names(&self) -> Vec<&'a str> {
         self.scenario.into_iter().chain([self.switching]).map(Component::name).collect()
     }
 
@@ -113,7 +114,7 @@ pub(super) fn read(system: &System, blocks: &Blocks) -> Parsed<Draft> {
     if literals.len() * enabled.operands.len() > MOST_TRIALS {
         return Err(enabled.fault("there are too many locations and edges to import"));
     }
-    let mut model = Model::new(system);
+    let mut model = Model::new(system)?;
     let is_discrete = system.conditions.iter().any(|condition| blocks.is(condition, "done"));
     let shifts = if is_discrete { shifts(system, blocks) } else { Vec::new() };
     let mut draft = declare(
@@ -135,6 +136,7 @@ pub(super) fn read(system: &System, blocks: &Blocks) -> Parsed<Draft> {
     draft.definition.start.location = reader.located(reader.model.start(location)?)?;
     reader.add_locations(&mut draft)?;
     reader.add_edges(&mut draft, enabled)?;
+    reader.list_parameters(&mut draft);
     match reader.model.missed.borrow().first() {
         Some(index) => Err(system.variables[*index].component.name.fault(
             "import can't follow the previous value of this: an exported model remembers only its location and its states",
@@ -214,6 +216,19 @@ impl Reader<'_> {
         let values = [(self.location, Value::Literal(location, self.literals[location].clone()))].into();
         let before = Memory { values, conditions: Vec::new() };
         work(&mut Instant::new(&self.model, &before, &mut Round { blocks: self.blocks, taken, done }))
+    }
+
+    /// Those that `export` declares for the start and the period are no parameters of the automaton.
+    fn list_parameters(&self, draft: &mut Draft) {
+        self.model.list_parameters(draft);
+        let definition = &mut draft.definition;
+        let starts = self.model.system.variables.iter().flat_map(|variable| &variable.attributes.start);
+        let settings = self.blocks.switching.modifiers.0.iter().flat_map(|(_, value, _)| value);
+        let mut spare: BTreeSet<_> = starts.chain(settings).filter_map(Node::name).collect();
+        for parameter in definition.expressions().flat_map(Expr::parameters) {
+            spare.remove(parameter.name.as_str());
+        }
+        definition.parameters.retain(|parameter| !spare.contains(parameter.name.as_str()));
     }
 
     fn located(&self, value: Value) -> Parsed<LocationId> {

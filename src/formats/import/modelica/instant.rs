@@ -2,11 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
-use super::system::{Branch, Source, System, Type};
-use crate::expr::{Expr, VarId};
+use super::parameters;
+use super::system::{Branch, Source, System};
+use super::types::Type;
+use crate::expr::{Expr, Op, Parameter, VarId};
 use crate::fault::Parsed;
-use crate::formats::import::draft::Assignments;
+use crate::formats::import::draft::{Assignments, Draft};
 use crate::formats::interchange::evaluate::{Scope, Value, bounded, evaluate};
 use crate::formats::interchange::syntax::{Kind, Node};
 use crate::model::{Comparison, Inequality, Variables};
@@ -23,7 +26,16 @@ pub(super) struct Model<'a> {
     pub(super) ids: Vec<Option<VarId>>,
     /// Those of them that keep their value until it is assigned: states, their derivatives and past samples.
     pub(super) kept: Vec<VarId>,
-    constants: HashMap<usize, Value>,
+    /// Each delayed input, after the input that it follows and its dead time.
+    pub(super) delayed: Vec<(VarId, Expr, VarId)>,
+    /// The value of each parameter that has one.
+    pub(super) constants: HashMap<usize, Value>,
+    /// The name in the automaton of each parameter that is a number.
+    pub(super) names: HashMap<usize, String>,
+    /// The parameters that keep their names.
+    pub(super) parameters: Vec<Arc<Parameter>>,
+    /// The names of those on whose present values the automaton's structure rests.
+    pub(super) structural: RefCell<BTreeSet<String>>,
     /// The variables whose previous value was asked for and not given.
     pub(super) missed: RefCell<BTreeSet<usize>>,
 }
@@ -69,18 +81,35 @@ impl World for Still {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn new(system: &'a System) -> Self {
-        let ids = vec![None; system.variables.len()];
-        let mut model = Self { system, ids, kept: Vec::new(), constants: HashMap::new(), missed: RefCell::default() };
-        for (index, variable) in
-            system.variables.iter().enumerate().filter(|(_, each)| each.source == Source::Parameter)
+    pub(super) fn new(system: &'a System) -> Parsed<Self> {
+        let (ids, names) = (vec![None; system.variables.len()], parameters::names(system));
+        let (kept, delayed, constants, parameters, structural, missed) = Default::default();
+        let mut model = Self { system, ids, kept, delayed, constants, names, parameters, structural, missed };
+        model.evaluate_parameters();
+        // Bounds may read other parameters, so the values are worked out once without them and once with them.
+        model.parameters = parameters::bounded(&model)?;
+        let named: HashMap<_, _> = model.parameters.iter().map(|parameter| (&parameter.name, parameter)).collect();
+        let constant = |(index, name)| Some((index, Value::Real(Expr::Param(Arc::clone(named.get(name)?)))));
+        let bounded = model.names.iter().map(|(index, name)| (*index, name)).filter_map(constant).collect();
+        model.structural.take();
+        model.constants = bounded;
+        model.evaluate_parameters();
+        Ok(model)
+    }
+
+    fn evaluate_parameters(&mut self) {
+        for (index, _) in self.system.variables.iter().enumerate().filter(|(_, each)| each.source == Source::Parameter)
         {
             // A parameter that has no value is a fault only where it is read.
-            if let Ok(value) = model.still(|instant| instant.value(&variable.component.name)) {
-                model.constants.insert(index, value);
+            if let Ok(value) = self.still(|instant| instant.solve(index)) {
+                self.constants.insert(index, value);
             }
         }
-        model
+    }
+
+    /// Lists the parameters in the automaton, once all of it is evaluated.
+    pub(super) fn list_parameters(&self, draft: &mut Draft) {
+        (draft.definition.parameters, draft.structural) = (self.parameters.clone(), self.structural.take());
     }
 
     /// Evaluates something that depends on parameters alone.
@@ -100,8 +129,14 @@ impl<'a> Instant<'a> {
 
     fn start(&mut self, index: usize) -> Parsed<Value> {
         let variable = &self.model.system.variables[index];
-        match (variable.start, variable.kind) {
-            (Some(start), _) => self.value(start),
+        match (&variable.attributes.start, variable.kind) {
+            (Some(start), _) => {
+                // A start value decides no structure.
+                let structural = self.model.structural.take();
+                let value = self.value(start);
+                self.model.structural.replace(structural);
+                value
+            }
             (None, Type::Boolean) => Ok(Value::Truth(false)),
             (None, Type::Enumeration(literals)) => Ok(Value::Literal(0, literals[0].clone())),
             (None, _) => Ok(Value::Real(Expr::Const(0.0))),
@@ -191,10 +226,21 @@ impl<'a> Instant<'a> {
                 }
             }
             _ => {
+                let attributes = &variable.attributes;
                 let is_free =
-                    component.modifiers.value("fixed").is_some_and(|fixed| self.truth(fixed).is_ok_and(|fixed| !fixed));
-                let value = component.binding.as_ref().or(variable.start).filter(|_| !is_free);
-                self.value(value.ok_or_else(|| component.name.fault("this parameter has no value"))?)
+                    attributes.fixed.as_ref().is_some_and(|fixed| self.truth(fixed).is_ok_and(|fixed| !fixed));
+                let value = component.binding.as_ref().or(attributes.start.as_ref()).filter(|_| !is_free);
+                let value = self.value(value.ok_or_else(|| component.name.fault("this parameter has no value"))?)?;
+                Ok(match (value, self.model.names.get(&index), self.model.constants.get(&index)) {
+                    (.., Some(known)) => known.clone(),
+                    (Value::Real(Expr::Const(value)), Some(name), _) => {
+                        Value::Real(parameters::unbounded(variable, name, value))
+                    }
+                    (Value::Real(value), ..) if !value.variables().is_empty() => {
+                        return Err(component.name.fault("this parameter reads something that varies"));
+                    }
+                    (value, ..) => value,
+                })
             }
         }
     }
@@ -204,7 +250,7 @@ impl<'a> Instant<'a> {
         self.unknown = Some(index);
         let residual = self.real(right)? - self.real(left)?;
         let slope = bounded(-residual.derivative(UNKNOWN), left)?;
-        if slope == Expr::Const(0.0) || slope.variables().contains(&UNKNOWN) || has_step_in_unknown(&residual) {
+        if slope.bind() == Expr::Const(0.0) || slope.variables().contains(&UNKNOWN) || has_step_in_unknown(&residual) {
             let fault =
                 left.fault(format!("import can't solve this for `{}`", self.model.system.variables[index].unknown()));
             return Err(fault.help("write the value or the derivative alone on one side, in each branch"));
@@ -243,6 +289,23 @@ impl<'a> Instant<'a> {
         Ok(assignments)
     }
 
+    /// The signal and the dead time of a call of `delay`.
+    pub(super) fn delay(&mut self, call: &Node) -> Parsed<(Expr, Expr)> {
+        let ([signal, time] | [signal, time, _]) = call.operands.as_slice() else {
+            return Err(call.fault("`delay` has the wrong number of arguments"));
+        };
+        let longest = call.operands.get(2).map(|longest| self.real(longest)).transpose()?;
+        let (signal, dead_time) = (self.real(signal)?, self.real(time)?);
+        let present = |expr: &Expr| expr.variables().is_empty().then(|| expr.eval(&[]));
+        match present(&dead_time) {
+            None => Err(time.fault("import reads only a dead time that follows from parameters alone")),
+            Some(value) if value < 0.0 || longest.as_ref().and_then(present).is_some_and(|most| value > most) => {
+                Err(time.fault(format!("this is {value}, and a dead time lies between 0 and the third argument")))
+            }
+            Some(_) => Ok((signal, dead_time)),
+        }
+    }
+
     fn literal(&self, path: &str) -> Option<Value> {
         let system = self.model.system;
         let local = path.rsplit_once('.').and_then(|(kind, literal)| {
@@ -251,10 +314,13 @@ impl<'a> Instant<'a> {
         });
         local.or_else(|| {
             let constant =
-                system.expand(path).iter().find_map(|path| match path.strip_prefix("Modelica.Constants.")? {
+                system.class.expand(path).iter().find_map(|path| match path.strip_prefix("Modelica.Constants.")? {
                     "pi" => Some(std::f64::consts::PI),
                     "e" => Some(std::f64::consts::E),
                     "g_n" => Some(9.80665),
+                    "inf" => Some(parameters::INFINITE),
+                    "small" => Some(1.0 / parameters::INFINITE),
+                    "eps" => Some(f64::EPSILON),
                     _ => None,
                 });
             constant.map(|value| Value::Real(Expr::Const(value)))
@@ -262,10 +328,16 @@ impl<'a> Instant<'a> {
     }
 }
 
+/// Whether a value reads a variable.
+pub(super) fn varies(value: &Value) -> bool {
+    matches!(value, Value::Real(expr) if !expr.variables().is_empty())
+}
+
 /// `sign` has the derivative 0, so an unknown inside it would pass for absent.
 fn has_step_in_unknown(expr: &Expr) -> bool {
     match expr {
         Expr::Call(_, argument) => argument.variables().contains(&UNKNOWN),
+        Expr::Binary(Op::Min | Op::Max, ..) => expr.variables().contains(&UNKNOWN),
         other => other.operands().any(has_step_in_unknown),
     }
 }
@@ -299,12 +371,24 @@ impl Scope for Instant<'_> {
             ("edge" | "change", [variable]) => {
                 let index = system.named(variable)?;
                 let (now, before) = (self.current(index)?, self.previous(index, node)?);
-                if matches!(&now, Value::Real(expr) if !matches!(expr, Expr::Const(_))) {
+                if varies(&now) {
                     return Err(
                         node.fault(format!("import reads `{function}` only of a variable with a few fixed values"))
                     );
                 }
-                Value::Truth(now != before && (function == "change" || now == Value::Truth(true)))
+                let differs = match (&now, &before) {
+                    (Value::Real(now), Value::Real(before)) => now.bind() != before.bind(),
+                    _ => now != before,
+                };
+                Value::Truth(differs && (function == "change" || now == Value::Truth(true)))
+            }
+            ("delay", _) => {
+                let (signal, time) = self.delay(node)?;
+                let late = |id| self.model.delayed.iter().find(|(of, by, _)| *of == id && *by == time);
+                if signal.variables().into_iter().any(|id| late(id).is_none()) {
+                    return Err(node.fault("import does not read `delay` here"));
+                }
+                Value::Real(signal.substitute(&|id| late(id).map(|(.., delayed)| Expr::Var(*delayed))))
             }
             ("noEvent", [inner]) | ("smooth", [_, inner]) => self.value(inner)?,
             ("Integer", [inner]) => match self.value(inner)? {
@@ -315,7 +399,7 @@ impl Scope for Instant<'_> {
                 .world
                 .signal(function)
                 .ok_or_else(|| node.fault(format!("import does not read `{function}` here")))?,
-            _ => match system.expand(function).iter().find_map(|path| path.strip_prefix("Modelica.Math.")) {
+            _ => match system.class.expand(function).iter().find_map(|path| path.strip_prefix("Modelica.Math.")) {
                 Some(plain) => self.value(&node.with(Kind::Call(plain.to_owned()), node.operands.clone()))?,
                 None => return Ok(None),
             },
@@ -327,6 +411,10 @@ impl Scope for Instant<'_> {
             return Err(node.fault("this condition reads what its own equation determines"));
         }
         self.world.decide(inequality, node)
+    }
+
+    fn rely_on(&mut self, expr: &Expr) {
+        self.model.structural.borrow_mut().extend(expr.parameters().into_iter().map(|each| each.name.clone()));
     }
 
     fn definition(&self, name: &str) -> Option<Node> {

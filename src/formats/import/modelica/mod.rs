@@ -7,8 +7,10 @@ mod class;
 mod events;
 mod exported;
 mod instant;
+mod parameters;
 mod reduce;
 mod system;
+mod types;
 
 use std::collections::BTreeSet;
 
@@ -20,26 +22,46 @@ use crate::formats::interchange::syntax::{Kind, Node};
 use crate::model::{Role, Timing, Variables};
 use class::Class;
 use instant::{Instant, Model};
-use system::{Source, System, Type, Variable};
+pub(super) use parameters::Edit;
+use system::{Source, System, Variable};
+use types::Type;
 
 /// The annotation that holds what equations can't say.
 const NOTES: &str = "__modeforge";
 
-pub(super) fn read(text: &str) -> Parsed<Draft> {
+/// `has_column` picks the algebraic variables that are outputs even without the prefix.
+pub(super) fn read(text: &str, has_column: &dyn Fn(&str) -> bool) -> Parsed<Draft> {
     let class = Class::parse(text)?;
+    let (mut system, blocks) = system(&class)?;
+    for variable in system.variables.iter_mut().filter(|variable| variable.kind == Type::Real) {
+        let is_algebraic = matches!(variable.source, Source::Equation | Source::When(_));
+        variable.is_output |= is_algebraic && has_column(column(variable));
+    }
+    match blocks {
+        Some(blocks) => exported::read(&system, &blocks),
+        None => events::read(&system),
+    }
+}
+
+/// The edits of `text` that give parameters new values, in the order of the text.
+pub(super) fn edits(text: &str, values: &[(&str, f64)]) -> Parsed<Vec<Edit>> {
+    parameters::edits(&system(&Class::parse(text)?)?.0, text, values)
+}
+
+fn system(class: &Class) -> Parsed<(System<'_>, Option<exported::Blocks<'_>>)> {
     if !class.kinds.iter().any(|kind| ["model", "block", "class"].contains(&kind.as_str())) || class.alias.is_some() {
         return Err(class.name.fault("import reads a single model, and this is none"));
     }
-    match exported::Blocks::find(&class)? {
-        Some(blocks) => exported::read(&System::new(&class, &blocks.names())?, &blocks),
-        None => events::read(&System::new(&class, &[])?),
-    }
+    let blocks = exported::Blocks::find(class)?;
+    let names = blocks.as_ref().map(exported::Blocks::names).unwrap_or_default();
+    Ok((System::new(class, &names)?, blocks))
 }
 
 /// Declares the automaton's variables and their start. `held` are the when-assigned variables that become states.
 fn declare(model: &mut Model, held: &BTreeSet<usize>) -> Parsed<Draft> {
     let (system, class) = (model.system, model.system.class);
     let mut draft = Draft::new(class.name(), system.variables.iter().map(|variable| variable.component.name()));
+    draft.reserve(model.names.values().cloned());
     let derivatives = hidden_derivatives(system);
     for (index, variable) in system.variables.iter().enumerate() {
         let (component, is_real) = (variable.component, variable.kind == Type::Real);
@@ -50,15 +72,14 @@ fn declare(model: &mut Model, held: &BTreeSet<usize>) -> Parsed<Draft> {
             Source::Input => {
                 let noted =
                     component.annotation.nested(NOTES, "held").is_some_and(|held| held.kind == Kind::Truth(true));
-                Role::Input { held: noted || !is_real || component.prefixes.iter().any(|prefix| prefix == "discrete") }
+                Role::Input { held: noted || !is_real || variable.attributes.has("discrete") }
             }
             Source::State if derivatives.iter().all(|(_, derivative)| *derivative != index) => Role::State,
             Source::When(_) if held.contains(&index) => Role::State,
             Source::Equation | Source::When(_) if variable.is_output && is_real => Role::Output,
             _ => continue,
         };
-        let column = text(component.annotation.nested(NOTES, "column")).unwrap_or(component.name());
-        model.ids[index] = Some(draft.add_signal(component.name(), column, role));
+        model.ids[index] = Some(draft.add_signal(component.name(), column(variable), role));
     }
     for (of, derivative) in derivatives {
         model.ids[derivative] = model.ids[of].map(|of| draft.definition.variables.add_derivative(of));
@@ -69,7 +90,33 @@ fn declare(model: &mut Model, held: &BTreeSet<usize>) -> Parsed<Draft> {
         let value = start_value(model, index, &draft)?;
         draft.set_start(id, value);
     }
+    declare_delays(model, &mut draft)?;
     Ok(draft)
+}
+
+fn declare_delays(model: &mut Model, draft: &mut Draft) -> Parsed<()> {
+    for call in model.system.calls("delay") {
+        let refusal =
+            || call.fault("import reads `delay` only of inputs, and of formulas over them that have no cases");
+        let is_plain = |signal: &Node| model.still(|instant| instant.real(signal)).is_ok();
+        if call.operands.first().is_some_and(|signal| !is_plain(signal)) {
+            return Err(refusal());
+        }
+        let (signal, time) = model.still(|instant| instant.delay(call))?;
+        for input in signal.variables() {
+            if !matches!(draft.definition.variables[input].role, Role::Input { .. }) {
+                return Err(refusal());
+            }
+            let delayed = draft.definition.variables.add_delayed(input, time.clone());
+            draft.set_start(delayed, draft.definition.start.values[input.0]);
+            model.delayed.push((input, time.clone(), delayed));
+        }
+    }
+    Ok(())
+}
+
+fn column<'a>(variable: &Variable<'a>) -> &'a str {
+    text(variable.component.annotation.nested(NOTES, "column")).unwrap_or(variable.component.name())
 }
 
 fn text(node: Option<&Node>) -> Option<&str> {
@@ -105,7 +152,7 @@ fn read_experiment(model: &Model, draft: &mut Draft) -> Parsed<()> {
     let begins = setting("StartTime")?.unwrap_or(0.0);
     draft.set_start(Variables::TIME, begins);
     if let Some(ends) = setting("StopTime")?.filter(|ends| *ends > begins) {
-        draft.definition.horizon = ends - begins;
+        draft.horizon = Some(ends - begins);
     }
     draft.period = setting("Interval")?.filter(|interval| *interval > 0.0);
     if let Some(node) = annotation.nested(NOTES, "layout") {
@@ -121,9 +168,11 @@ fn start_value(model: &Model, index: usize, draft: &Draft) -> Parsed<f64> {
     let begins = |id: VarId| (id == Variables::TIME).then(|| Expr::Const(draft.definition.start.values[id.0]));
     match model.start(index)? {
         Value::Truth(truth) => Ok(f64::from(truth)),
-        Value::Real(value) if let Expr::Const(value) = value.substitute(&begins) => Ok(value),
+        Value::Real(value) if let Expr::Const(value) = value.bind().substitute(&begins) => Ok(value),
         _ => Err(variable
+            .attributes
             .start
+            .as_ref()
             .unwrap_or(&variable.component.name)
             .fault("a start value must follow from parameters alone")),
     }

@@ -3,8 +3,8 @@
 use super::events::before;
 use crate::expr::{Expr, VarId};
 use crate::formats::import::draft::{Assignments, Draft};
-use crate::model::sets::{Budget, Cases, Literal, Region, TooManyCases};
-use crate::model::{Comparison, Guard, Inequality, LocationId, Variables};
+use crate::model::sets::{Budget, Cases, Literal, Region, TooManyCases, variants};
+use crate::model::{Guard, Inequality, LocationId, Variables};
 
 /// Two ratios of coefficients count as one if they differ by less than this share, which is rounding.
 const SAME_RATIO: f64 = 1e-12;
@@ -130,11 +130,8 @@ impl Machine {
         let Some(rate) = rates.collect::<Option<Vec<_>>>() else { return };
         let rate = rate.into_iter().fold(Expr::Const(0.0), |sum, term| sum + term).simplified();
         let after = before(value, &jump.reset);
-        let stays = after == *value || after == Expr::Const(*threshold);
-        let beside = if comparison.is_above() { threshold.next_down() } else { threshold.next_up() };
-        let beside = Region::of(
-            [Comparison::AtLeast, Comparison::AtMost].map(|side| Inequality::new(value.clone(), side, beside)),
-        );
+        let stays = after == *value || variants(&after).iter().all(|each| each.simplified() == Expr::Const(*threshold));
+        let beside = Region::default().and(border.just_outside());
         let returns = beside.is_some_and(|beside| self.jumps[jump.to].all_in(&beside, |back| *back == Jump::to(from)));
         if stays
             && returns
@@ -149,9 +146,15 @@ impl Machine {
     }
 }
 
-/// Whether `after` is a negative multiple of `rate`.
+/// Whether `after` is a negative multiple of `rate`, and not by a chance of the parameters' values.
 fn is_reversed(rate: &Expr, after: &Expr) -> bool {
-    let (rate, after) = (rate.terms(), after.simplified().terms());
+    let (rates, afters) = (variants(rate), variants(after));
+    let count = rates.len().max(afters.len());
+    rates.iter().cycle().zip(afters.iter().cycle()).take(count).all(|(rate, after)| is_negative_multiple(rate, after))
+}
+
+fn is_negative_multiple(rate: &Expr, after: &Expr) -> bool {
+    let (rate, after) = (rate.simplified().terms(), after.simplified().terms());
     let ratio = |((a, own), (b, other)): (&(f64, Expr), &(f64, Expr))| if own == other { b / a } else { f64::NAN };
     let ratios: Vec<_> = rate.iter().zip(&after).map(ratio).collect();
     let is_like_first = |ratio: &f64| *ratio < 0.0 && (ratio / ratios[0] - 1.0).abs() < SAME_RATIO;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::class::{Class, Component, Equation};
+use super::types::{Attributes, Type};
 use crate::fault::{Parsed, listed};
 use crate::formats::interchange::syntax::{Kind, Node};
 use crate::limits;
@@ -11,16 +12,6 @@ use crate::limits;
 const MOST_NODES_IN_AN_IF: usize = 100_000;
 /// Variables that are no parameters. Matching them with equations costs their square.
 const MOST_VARIABLES: usize = 10 * limits::VARIABLES;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Type<'a> {
-    Real,
-    Integer,
-    Boolean,
-    Enumeration(&'a [String]),
-    /// A string, or one of the blocks in an exported model.
-    Other,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Source {
@@ -39,8 +30,8 @@ pub(super) struct Variable<'a> {
     pub(super) kind: Type<'a>,
     pub(super) source: Source,
     pub(super) is_output: bool,
-    /// The right side of its initial equation, or else its `start`.
-    pub(super) start: Option<&'a Node>,
+    /// An initial equation replaces the `start` among them.
+    pub(super) attributes: Attributes<'a>,
     /// The equation that gives its value or, for a state, its derivative.
     pub(super) equation: Option<(Node, Node)>,
 }
@@ -107,65 +98,44 @@ impl<'a> System<'a> {
         self.find(name).ok_or_else(|| node.fault(format!("`{name}` is not declared")).suggest(name, known))
     }
 
-    /// A path with its first name replaced as the imports say, and then as each wildcard import would have it.
-    pub(super) fn expand(&self, path: &str) -> Vec<String> {
-        let (first, imports) = (path.split('.').next().unwrap_or(path), &self.class.imports);
-        match imports.iter().find(|(name, _)| name == first) {
-            Some((_, full)) => vec![format!("{full}{}", &path[first.len()..])],
-            None => {
-                let wildcards = imports.iter().filter(|(name, _)| name.is_empty());
-                [path.to_owned()].into_iter().chain(wildcards.map(|(_, full)| format!("{full}.{path}"))).collect()
-            }
-        }
+    /// Every expression of the equations and when-equations.
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Node> {
+        let equations = self.variables.iter().flat_map(|variable| &variable.equation);
+        let assigned = self.whens.iter().flatten().flat_map(|branch| &branch.values).map(|(_, value)| value);
+        let block_inputs = self.block_inputs.iter().map(|(_, right, _)| right);
+        self.conditions
+            .iter()
+            .chain(equations.flat_map(|(left, right)| [left, right]))
+            .chain(assigned)
+            .chain(block_inputs)
     }
 
-    /// The type that a name stands for, with the prefixes that come with it.
-    fn resolve(&self, name: &'a str, prefixes: &mut Vec<&'a str>, depth: usize) -> Option<Type<'a>> {
-        if let Some(local) = self.class.classes.iter().find(|class| class.name() == name) {
-            let Some((own, base)) = local.alias.as_ref().filter(|_| depth < limits::NESTING) else {
-                return (!local.literals.is_empty()).then_some(Type::Enumeration(&local.literals));
-            };
-            prefixes.extend(own.iter().map(String::as_str));
-            return self.resolve(base, prefixes, depth + 1);
+    /// Every call of a function in those.
+    pub(super) fn calls(&self, function: &str) -> Vec<&Node> {
+        let mut calls = Vec::new();
+        for expression in self.expressions() {
+            expression.walk(&mut |node| (calls.extend(node.call(function).map(|_| node)), true).1);
         }
-        self.expand(name).iter().find_map(|path| {
-            let port = path.strip_prefix("Modelica.Blocks.Interfaces.").unwrap_or_default();
-            let ports = [("Input", "input"), ("Output", "output")];
-            let port = ports.into_iter().find_map(|(suffix, prefix)| Some((port.strip_suffix(suffix)?, prefix)));
-            prefixes.extend(port.map(|(_, prefix)| prefix));
-            match port.map_or(path.as_str(), |(base, _)| base) {
-                "Real" => Some(Type::Real),
-                "Integer" => Some(Type::Integer),
-                "Boolean" => Some(Type::Boolean),
-                "String" => Some(Type::Other),
-                _ => ["Modelica.Units.", "Modelica.SIunits."]
-                    .iter()
-                    .any(|units| path.starts_with(units))
-                    .then_some(Type::Real),
-            }
-        })
+        calls
     }
 
     fn declare(&mut self, component: &'a Component, blocks: &[&str]) -> Parsed<()> {
-        let mut prefixes: Vec<_> = component.prefixes.iter().map(String::as_str).collect();
         let is_block = blocks.contains(&component.name());
-        let kind = self
-            .resolve(component.type_name(), &mut prefixes, 0)
-            .or(is_block.then_some(Type::Other))
-            .ok_or_else(|| {
-                let fault = component
-                    .type_name
-                    .fault(format!("import does not read components of type `{}`", component.type_name()));
-                fault.help("it reads a single model, with variables of type Real, Integer, Boolean or an enumeration")
-            })?;
-        if let Some(prefix) = prefixes.iter().find(|prefix| ["flow", "stream", "outer"].contains(prefix)) {
+        let (kind, attributes) = Attributes::of(component, self.class);
+        let kind = kind.or(is_block.then_some(Type::Other)).ok_or_else(|| {
+            let fault = component
+                .type_name
+                .fault(format!("import does not read components of type `{}`", component.type_name()));
+            fault.help("it reads a single model, with variables of type Real, Integer, Boolean or an enumeration")
+        })?;
+        if let Some(prefix) = ["flow", "stream", "outer"].into_iter().find(|prefix| attributes.has(prefix)) {
             return Err(component.name.fault(format!("import does not read `{prefix}` variables")));
         }
         let from_block = component.binding.as_ref().and_then(Node::name).and_then(|path| path.split_once(".input"));
-        let source = if is_block || prefixes.contains(&"parameter") || prefixes.contains(&"constant") {
+        let source = if is_block || attributes.has("parameter") || attributes.has("constant") {
             Source::Parameter
         } else if from_block.is_some_and(|(block, _)| blocks.contains(&block))
-            || (prefixes.contains(&"input") && component.binding.is_none())
+            || (attributes.has("input") && component.binding.is_none())
         {
             Source::Input
         } else {
@@ -174,8 +144,8 @@ impl<'a> System<'a> {
         if self.index.insert(component.name(), self.variables.len()).is_some() {
             return Err(component.name.fault(format!("`{}` is declared twice", component.name())));
         }
-        let (is_output, start) = (prefixes.contains(&"output"), component.modifiers.value("start"));
-        self.variables.push(Variable { component, kind, source, is_output, start, equation: None });
+        let is_output = attributes.has("output");
+        self.variables.push(Variable { component, kind, source, is_output, attributes, equation: None });
         Ok(())
     }
 
@@ -249,7 +219,7 @@ impl<'a> System<'a> {
                 let variable = node.name().and_then(|name| self.find(name));
                 found.extend(variable.filter(|variable| self.variables[*variable].source == Source::Equation));
                 if node.name().is_some_and(|name| {
-                    variable.is_none() && !name.contains('.') && name != "time" && self.expand(name) == [name]
+                    variable.is_none() && !name.contains('.') && name != "time" && self.class.expand(name) == [name]
                 }) {
                     undeclared.get_or_insert(node);
                 }
@@ -305,7 +275,7 @@ impl<'a> System<'a> {
             matches!(self.variables[*index].source, Source::State | Source::When(_)) || place.name().is_none()
         };
         match (variable.filter(has_start), value) {
-            (Some(variable), Some(value)) => self.variables[variable].start = Some(value),
+            (Some(variable), Some(value)) => self.variables[variable].attributes.start = Some(value.clone()),
             _ => return Err(place.fault("import reads only initial equations of the form `state = value`")),
         }
         Ok(())

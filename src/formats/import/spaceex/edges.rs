@@ -247,15 +247,18 @@ impl Reader<'_> {
 /// A simulator steps over an equality, so of its two halves only the one that leaves the invariant is kept.
 fn crossings(guard: &Region, invariant: &Region, transition: &Transition) -> Parsed<Vec<Inequality>> {
     let mut kept = Vec::new();
+    // Which side an invariant lies on does not change as parameters move, even if its bound then parts from the guard's.
+    let invariant = Region::default().and(invariant.literals().iter().map(Literal::at_present)).unwrap_or_default();
+    let implies = |literal: &Literal| invariant.implies(&literal.at_present());
     for literal in guard.literals() {
         match guard.literals().iter().find(|other| other.faces(literal)) {
-            Some(other) if !invariant.implies(literal) && !invariant.implies(other) => {
+            Some(other) if !implies(literal) && !implies(other) => {
                 let fault = transition.element.fault(
                     "this can be taken only where an equality holds, and no invariant says from which side it is met",
                 );
                 return Err(fault.help("write the equality as an inequality"));
             }
-            Some(other) if !invariant.implies(other) => {}
+            Some(other) if !implies(other) => {}
             _ => kept.push(literal.inequality.clone()),
         }
     }

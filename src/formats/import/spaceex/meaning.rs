@@ -1,20 +1,23 @@
 //! What each param stands for, and the value of formulas over them.
 
 use super::component::{Component, Location, right_side};
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, Parameter, VarId};
 use crate::fault::Parsed;
 use crate::formats::import::draft::Draft;
 use crate::formats::interchange::evaluate::{Scope, Value};
 use crate::formats::interchange::notes::VariableNote;
 use crate::formats::interchange::syntax::{Kind, Node, Relation};
-use crate::model::{Guard, Role, Timing, Variables};
+use crate::model::{Bounds, Guard, Role, Timing, Variables};
 
 /// A variable with one of these names that only ever grows at rate 1 is the time of traces, and needs no column.
 const TIME_NAMES: [&str; 6] = ["t", "time", "tglobal", "t_global", "global_time", "globaltime"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Meaning {
-    Constant(f64),
+    /// The parameter with this index.
+    Parameter(usize),
+    /// The unknown that widens a flow, which is 0 in the nominal one.
+    Error,
     /// The time, plus this.
     Time(f64),
     Dwell,
@@ -36,8 +39,9 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// `values` are the constants and start values, by param.
-    pub(super) fn new(component: &'a Component, values: &[Option<f64>]) -> Parsed<Self> {
+    /// `ranges` hold the constants and start values, by param.
+    pub(super) fn new(component: &'a Component, ranges: &[Option<Bounds>]) -> Parsed<Self> {
+        let values: Vec<_> = ranges.iter().map(|range| range.and_then(middle)).collect();
         let params = &component.params;
         let is_signal =
             |index: &usize| !is_time(component, *index) && !matches!(params[*index].note, Some(VariableNote::Dwell));
@@ -59,7 +63,7 @@ impl<'a> Reader<'a> {
         draft.set_start(Variables::TIME, begins);
         let mut reader = Self { component, meanings: Vec::new(), draft };
         for (index, value) in values.iter().enumerate() {
-            let meaning = reader.declare(index, *value, begins)?;
+            let meaning = reader.declare(index, ranges[index], begins)?;
             reader.meanings.push(meaning);
             match (meaning, *value) {
                 (Meaning::State(id) | Meaning::Input(id), Some(value)) => reader.set_start(id, value),
@@ -81,7 +85,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn declare(&mut self, index: usize, value: Option<f64>, begins: f64) -> Parsed<Meaning> {
+    fn declare(&mut self, index: usize, range: Option<Bounds>, begins: f64) -> Parsed<Meaning> {
+        let value = range.and_then(middle);
         let (component, param) = (self.component, &self.component.params[index]);
         let discrete = self.draft.definition.timing == Timing::Discrete;
         let earlier = |name: &str| match component.index.get(name).and_then(|of| self.meanings.get(*of)) {
@@ -92,7 +97,7 @@ impl<'a> Reader<'a> {
             _ if is_time(component, index) => return Ok(Meaning::Time(value.unwrap_or(begins) - begins)),
             Some(VariableNote::Dwell) => return Ok(Meaning::Dwell),
             Some(VariableNote::SampleClock | VariableNote::PauseClock) => return Ok(Meaning::Clock),
-            Some(VariableNote::Error) => return Ok(Meaning::Constant(0.0)),
+            Some(VariableNote::Error) => return Ok(Meaning::Error),
             Some(VariableNote::Derivative { of }) => {
                 return earlier(of).map(|of| Meaning::State(self.draft.definition.variables.add_derivative(of)));
             }
@@ -103,7 +108,9 @@ impl<'a> Reader<'a> {
             Some(VariableNote::Output { column }) => (column, Role::Output),
             Some(VariableNote::Input { column, held }) => (column, Role::Input { held: *held }),
             _ if param.value.is_some() || param.element.attribute("dynamics") == Some("const") => {
-                return Ok(value.map_or(Meaning::Unused, Meaning::Constant));
+                return Ok(range
+                    .zip(value)
+                    .map_or(Meaning::Unused, |(range, value)| self.parameter(index, range, value)));
             }
             _ => match guess_role(component, index) {
                 Some(role) => (&param.outer, role),
@@ -119,6 +126,20 @@ impl<'a> Reader<'a> {
             Role::Output if !discrete => Meaning::Output(id),
             _ => Meaning::State(id),
         })
+    }
+
+    /// A range of more than one value gives the bounds. Params that a network maps to one constant share it.
+    fn parameter(&mut self, index: usize, range: Bounds, value: f64) -> Meaning {
+        let (params, param) = (&self.component.params, &self.component.params[index]);
+        let same = params[..index].iter().position(|other| other.outer == param.outer && other.value == param.value);
+        if let Some(known @ Meaning::Parameter(_)) = same.map(|same| self.meanings[same]) {
+            return known;
+        }
+        let mut parameter = Parameter::new(&param.outer, value);
+        if range.low < range.high {
+            (parameter.low, parameter.high) = (range.low, range.high);
+        }
+        Meaning::Parameter(self.draft.add_parameter(parameter))
     }
 
     pub(super) fn expression(&mut self, location: &Location, node: &Node) -> Parsed<Expr> {
@@ -150,6 +171,11 @@ impl<'a> Reader<'a> {
         let meaning = |node: &Node| Some(self.meanings[*self.component.index.get(node.name()?)?]);
         part.find(&|node| meaning(node) == Some(Meaning::Clock)).is_some()
     }
+}
+
+/// The middle of a range, or else its one finite end.
+fn middle(Bounds { low, high }: Bounds) -> Option<f64> {
+    [low.midpoint(high), low, high].into_iter().find(|value| value.is_finite())
 }
 
 fn is_time(component: &Component, index: usize) -> bool {
@@ -197,13 +223,18 @@ struct Formulas<'r, 'a> {
 }
 
 impl Scope for Formulas<'_, '_> {
+    fn rely_on(&mut self, expr: &Expr) {
+        self.reader.draft.structural.extend(expr.parameters().into_iter().map(|parameter| parameter.name.clone()));
+    }
+
     fn name(&mut self, name: &str, node: &Node) -> Parsed<Value> {
         let index = self.reader.component.param(name, node)?;
         let parts = &mut self.reader.draft.definition;
         let is_shifted =
             |id| parts.timing == Timing::Discrete && parts.variables[parts.variables.signal(id).0].role == Role::State;
         Ok(Value::Real(match (self.reader.meanings[index], self.location) {
-            (Meaning::Constant(value), _) => Expr::Const(value),
+            (Meaning::Parameter(index), _) => Expr::Param(parts.parameters[index].clone()),
+            (Meaning::Error, _) => Expr::Const(0.0),
             (Meaning::Time(offset), _) => Expr::Var(Variables::TIME) + Expr::Const(offset),
             (Meaning::Dwell, _) => Expr::Var(Variables::DWELL),
             // A transition reads the samples before the step has moved them.

@@ -26,15 +26,16 @@ pub(super) fn read(text: &str, file_name: &str, config_text: &str, config_name: 
     let component = Component::select(&root, &config).map_err(in_model)?;
     let (location, values) = initial(&component, config.initially.as_ref()).map_err(in_config)?;
     let mut reader = Reader::new(&component, &values).map_err(in_model)?;
-    reader.draft.definition.horizon = config.horizon.unwrap_or(reader.draft.definition.horizon);
+    reader.draft.horizon = config.horizon;
     reader.draft.period = config.step;
     reader.finish(location).map_err(in_model)
 }
 
-/// The first location, and the middle of each param's initial range. Of several sets, the first counts.
-fn initial(component: &Component, initially: Option<&Node>) -> Parsed<(usize, Vec<Option<f64>>)> {
+/// The first location, and each param's initial range. Of several sets, the first counts.
+fn initial(component: &Component, initially: Option<&Node>) -> Parsed<(usize, Vec<Option<Bounds>>)> {
     let params = &component.params;
-    let mut values: Vec<_> = params.iter().map(|param| param.value).collect();
+    let mut values: Vec<_> =
+        params.iter().map(|param| param.value.map(|value| Bounds { low: value, high: value })).collect();
     let Some(mut set) = initially else { return Ok((0, values)) };
     while set.kind == Kind::Any {
         set = &set.operands[0];
@@ -46,13 +47,12 @@ fn initial(component: &Component, initially: Option<&Node>) -> Parsed<(usize, Ve
         params.iter().position(|param| param.value.is_none() && param.outer == name).or_else(unmapped).map(VarId)
     };
     let (location, bounds) = states::start(set, &find)?;
-    for (id, Bounds { low, high }) in bounds.into_iter().filter(|(id, _)| id.0 < params.len()) {
-        let middle = [low.midpoint(high), low, high].into_iter().find(|value| value.is_finite());
+    for (id, range) in bounds.into_iter().filter(|(id, _)| id.0 < params.len()) {
         let same = params
             .iter()
             .zip(&mut values)
             .filter(|(param, _)| param.value.is_none() && param.outer == params[id.0].outer);
-        same.for_each(|(_, value)| *value = middle);
+        same.for_each(|(_, value)| *value = Some(range));
     }
     let Some(name) = location else { return Ok((0, values)) };
     let found = component.locations.iter().position(|location| Some(location.name) == name.name());
@@ -106,7 +106,7 @@ impl Reader<'_> {
                 Meaning::Time(_) | Meaning::Dwell | Meaning::Clock => (None, Some(Expr::Const(1.0))),
                 Meaning::State(_) if discrete => (None, Some(Expr::Const(0.0))),
                 Meaning::State(id) => (Some(id), variables.derivative(id).map(Expr::Var)),
-                Meaning::Constant(_) | Meaning::Input(_) | Meaning::Unused => continue,
+                Meaning::Error | Meaning::Parameter(_) | Meaning::Input(_) | Meaning::Unused => continue,
             };
             let rate = match right_side(&location.flow, index) {
                 Some(node) => self.expression(location, node)?,
