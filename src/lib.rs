@@ -20,6 +20,7 @@
 pub mod check;
 pub mod data;
 pub mod error;
+pub mod estimate;
 pub mod expr;
 pub mod init;
 pub mod learn;

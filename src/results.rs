@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use crate::Trace;
 use crate::data::cells::line;
+pub use crate::estimate::run_file::write_runs;
 use crate::learn::Learned;
-pub use crate::simulate::run_file::write_runs;
 
 /// Writes `segments.csv` for a model that was learned from `traces`. Rows have their numbers in the files.
 pub fn write_segments(learned: &Learned, traces: &[Trace], out: &mut dyn Write) -> io::Result<()> {

@@ -148,7 +148,7 @@ impl<'a> Monitor<'a> {
 
     /// Starts the free run as `simulate` does, and passes the rows that only give past samples.
     fn begin(&mut self, trace: &Trace, observer: &mut impl Observer) -> Result<()> {
-        let warmup = crate::simulate::DEFAULT_WARMUP.min(self.reach()).min(trace.rows().div_ceil(2));
+        let warmup = crate::estimate::DEFAULT_WARMUP.min(self.reach()).min(trace.rows().div_ceil(2));
         crate::simulate::check_scenario(self.automaton, trace)?;
         let outset = Outset::new(self.automaton, trace, Some(warmup.max(self.estimator.order()))).ok();
         self.free = outset.map(|outset| (outset.row, outset.state));

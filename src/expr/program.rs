@@ -22,16 +22,38 @@ pub struct Program {
     initial: Vec<f64>,
     /// Each step with the register that it writes, which lies after its operands.
     steps: Vec<(usize, Step)>,
+    /// The steps that read no variable. They run only when parameters change.
+    setup: Vec<(usize, Step)>,
+    /// The first register after the variables, where the parameters lie.
+    first_parameter: usize,
     outputs: Vec<usize>,
 }
 
 impl Program {
     /// Compiles expressions that read variables below `variables`.
     pub fn new<'a>(variables: usize, expressions: impl IntoIterator<Item = &'a Expr>) -> Self {
-        let program = Self { initial: vec![0.0; variables], steps: Vec::new(), outputs: Vec::new() };
-        let mut compiler = Compiler { program, steps: HashMap::new(), constants: HashMap::new() };
+        Self::with_parameters(variables, &[], expressions)
+    }
+
+    /// The same, with registers for the named `parameters`, which [`Self::set_parameters`] must fill.
+    pub(crate) fn with_parameters<'a>(
+        variables: usize,
+        parameters: &[&str],
+        expressions: impl IntoIterator<Item = &'a Expr>,
+    ) -> Self {
+        let (initial, (steps, setup, outputs)) = (vec![0.0; variables + parameters.len()], Default::default());
+        let program = Self { initial, steps, setup, first_parameter: variables, outputs };
+        let varies = (0..program.initial.len()).map(|register| register < variables).collect();
+        let mut compiler = Compiler { program, parameters, varies, steps: HashMap::new(), constants: HashMap::new() };
         let outputs = expressions.into_iter().map(|expr| compiler.compile(expr)).collect();
+        execute(&compiler.program.setup, &mut compiler.program.initial);
         Self { outputs, ..compiler.program }
+    }
+
+    /// Gives the parameters of one lane these values.
+    pub(crate) fn set_parameters(&self, registers: &mut [f64], values: &[f64]) {
+        registers[self.first_parameter..][..values.len()].copy_from_slice(values);
+        execute(&self.setup, registers);
     }
 
     /// Fresh registers for `lanes` evaluations at once.
@@ -49,13 +71,7 @@ impl Program {
     /// Evaluates one lane.
     #[inline]
     pub fn run(&self, registers: &mut [f64]) {
-        for &(target, step) in &self.steps {
-            registers[target] = match step {
-                Step::Binary(op, a, b) => op.apply(registers[a], registers[b]),
-                Step::Pow(a, exponent) => power(registers[a], f64::from_bits(exponent)),
-                Step::Call(func, a) => func.apply(registers[a]),
-            };
-        }
+        execute(&self.steps, registers);
     }
 
     /// Evaluates `lanes` lanes, in loops that the compiler vectorises.
@@ -77,26 +93,46 @@ impl Program {
 }
 
 #[inline]
+fn execute(steps: &[(usize, Step)], registers: &mut [f64]) {
+    for &(target, step) in steps {
+        registers[target] = match step {
+            Step::Binary(op, a, b) => op.apply(registers[a], registers[b]),
+            Step::Pow(a, exponent) => power(registers[a], f64::from_bits(exponent)),
+            Step::Call(func, a) => func.apply(registers[a]),
+        };
+    }
+}
+
+#[inline]
 fn fill(out: &mut [f64], a: &[f64], b: &[f64], apply: impl Fn(f64, f64) -> f64) {
     for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
         *out = apply(a, b);
     }
 }
 
-struct Compiler {
+struct Compiler<'a> {
     program: Program,
+    parameters: &'a [&'a str],
+    /// Whether each register depends on a variable.
+    varies: Vec<bool>,
     steps: HashMap<Step, usize>,
     constants: HashMap<u64, usize>,
 }
 
-impl Compiler {
+impl Compiler<'_> {
     fn compile(&mut self, expr: &Expr) -> usize {
         let step = match expr {
             Expr::Var(id) => return id.0,
-            Expr::Param(parameter) => return self.compile(&Expr::Const(parameter.value)),
+            Expr::Param(parameter) => {
+                return match self.parameters.iter().position(|name| *name == parameter.name) {
+                    Some(index) => self.program.first_parameter + index,
+                    None => self.compile(&Expr::Const(parameter.value)),
+                };
+            }
             Expr::Const(c) => {
                 return *self.constants.entry(c.to_bits()).or_insert_with(|| {
                     self.program.initial.push(*c);
+                    self.varies.push(false);
                     self.program.initial.len() - 1
                 });
             }
@@ -107,7 +143,13 @@ impl Compiler {
         };
         *self.steps.entry(step).or_insert_with(|| {
             self.program.initial.push(0.0);
-            self.program.steps.push((self.program.initial.len() - 1, step));
+            let varies = match step {
+                Step::Binary(_, a, b) => self.varies[a] || self.varies[b],
+                Step::Pow(a, _) | Step::Call(_, a) => self.varies[a],
+            };
+            self.varies.push(varies);
+            let list = if varies { &mut self.program.steps } else { &mut self.program.setup };
+            list.push((self.program.initial.len() - 1, step));
             self.program.initial.len() - 1
         })
     }

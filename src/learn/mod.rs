@@ -16,10 +16,9 @@ mod polish;
 mod prepare;
 mod regressor;
 
+mod intervals;
 mod runs;
 mod search;
-mod shots;
-mod slopes;
 mod switches;
 mod symbolic;
 mod tunable;

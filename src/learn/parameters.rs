@@ -1,10 +1,13 @@
 //! The constants of formulas as a vector that a fit can move.
 
+use std::sync::Arc;
+
 use super::linear::price;
 use super::modes::{Flow, Problem};
 use super::regressor::Formula;
-use super::slopes::Point;
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, Parameter, VarId};
+use crate::model::Equation;
+use crate::numeric::solver::Range;
 use crate::numeric::{mean, spread};
 
 /// Enough samples for the rough size of a term.
@@ -16,13 +19,13 @@ const FAR_OFFSET: f64 = 10.0;
 /// A flow of natural size takes a signal across its range in about this many samples of the grid.
 const CROSSING_SAMPLES: f64 = 30.0;
 
-/// Parameter `i` is the variable `first + i` in a [`Template`].
 pub(super) struct Parameters<'a> {
     problem: &'a Problem<'a>,
-    first: usize,
+    /// What each name begins with. No variable's does.
+    prefix: String,
+    pub named: Vec<Arc<Parameter>>,
     pub values: Vec<f64>,
-    /// How far each must move to change a run thoroughly.
-    pub sizes: Vec<f64>,
+    pub ranges: Vec<Range>,
     /// The price of each one that may be 0, and so leave its term out.
     prices: Vec<Option<f64>>,
     states: Vec<Vec<f64>>,
@@ -43,11 +46,13 @@ struct Summand {
 impl<'a> Parameters<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
         let states = spread(problem.grid.samples(), SIZE_SAMPLES).map(|sample| problem.grid.state(sample)).collect();
+        let is_free = |prefix: &String| problem.data.variables().iter().all(|(_, each)| !each.name.starts_with(prefix));
         Self {
             problem,
-            first: problem.data.variables().count(),
+            prefix: (1..).map(|count| "_".repeat(count)).find(is_free).unwrap_or_default(),
+            named: Vec::new(),
             values: Vec::new(),
-            sizes: Vec::new(),
+            ranges: Vec::new(),
             prices: Vec::new(),
             states,
         }
@@ -55,8 +60,9 @@ impl<'a> Parameters<'a> {
 
     /// Adds a parameter that is of natural `size`.
     pub fn add(&mut self, value: f64, size: f64, price: Option<f64>) -> usize {
+        self.named.push(Arc::new(Parameter::new(format!("{}{}", self.prefix, self.values.len()), value)));
         self.values.push(value);
-        self.sizes.push(size);
+        self.ranges.push(Range::unbounded(size));
         self.prices.push(price);
         self.values.len() - 1
     }
@@ -115,7 +121,10 @@ impl<'a> Parameters<'a> {
     /// A 1 in a term only holds its place, as in `1/x`.
     fn free_constants(&mut self, term: &Expr) -> Expr {
         term.map_leaves(&mut |leaf| match leaf {
-            Expr::Const(c) if c.abs() != 1.0 => Expr::Var(VarId(self.first + self.add(*c, c.abs(), None))),
+            Expr::Const(c) if c.abs() != 1.0 => {
+                let index = self.add(*c, c.abs(), None);
+                self.parameter(index)
+            }
             _ => leaf.clone(),
         })
     }
@@ -136,29 +145,26 @@ impl<'a> Parameters<'a> {
     }
 
     /// Parameter `index` as it stands in an [`expression`](Self::expression).
-    pub fn variable(&self, index: usize) -> Expr {
-        Expr::Var(VarId(self.first + index))
+    pub fn parameter(&self, index: usize) -> Expr {
+        Expr::Param(self.named[index].clone())
     }
 
-    pub fn point<'p>(&self, values: &'p [f64], free: &'p [usize]) -> Point<'p> {
-        Point { first: self.first, values, free }
+    /// A template as an expression over the variables and the parameters.
+    pub fn expression(&self, template: &Template) -> Expr {
+        let summand =
+            |each: &Summand| self.parameter(each.coefficient) * (each.term.clone() - Expr::Const(each.centre));
+        template.0.iter().fold(Expr::Const(0.0), |sum, each| sum + summand(each))
     }
 
-    /// A template as an expression over the variables, and the parameters that are free or not 0 at `point`.
-    pub fn expression(&self, template: &Template, point: Point) -> Expr {
-        let is_used = |own: &&Summand| point.values[own.coefficient] != 0.0 || point.free.contains(&own.coefficient);
-        let summand = |own: &Summand| self.variable(own.coefficient) * (own.term.clone() - Expr::Const(own.centre));
-        template.0.iter().filter(is_used).fold(Expr::Const(0.0), |sum, own| sum + summand(own))
-    }
-
-    /// Each of `templates` as an [`expression`](Self::expression), with its target.
-    pub fn equations(&self, templates: &[(VarId, Template)], point: Point) -> Vec<(VarId, Expr)> {
-        templates.iter().map(|(id, template)| (*id, self.expression(template, point))).collect()
+    /// Each of `templates` as an equation.
+    pub fn equations(&self, templates: &[(VarId, Template)]) -> Vec<Equation> {
+        templates.iter().map(|(id, template)| Equation::new(*id, self.expression(template))).collect()
     }
 
     /// A template at `values`. `errors` is empty, or has an entry for each parameter.
     pub fn formula(&self, template: &Template, values: &[f64], errors: &[f64]) -> Formula {
-        let constant = |id: VarId| id.0.checked_sub(self.first).map(|i| Expr::Const(values[i]));
+        let constant =
+            |each: &Parameter| Some(Expr::Const(values[each.name[self.prefix.len()..].parse::<usize>().ok()?]));
         let error = |own: &Summand| errors.get(own.coefficient).copied();
         let shift: f64 = template.0.iter().map(|own| own.centre * values[own.coefficient]).sum();
         let shift_error = template.0.iter().filter_map(|own| Some(own.centre * error(own)?)).fold(0.0, f64::hypot);
@@ -166,7 +172,7 @@ impl<'a> Parameters<'a> {
         for own in &template.0 {
             let (shift, shift_error) = if own.term == Expr::Const(1.0) { (shift, shift_error) } else { (0.0, 0.0) };
             if values[own.coefficient] != shift {
-                formula.terms.push((values[own.coefficient] - shift, own.term.substitute(&constant)));
+                formula.terms.push((values[own.coefficient] - shift, own.term.substitute_parameters(&constant)));
                 formula.errors.extend(error(own).map(|error| error.hypot(shift_error)));
             }
         }

@@ -4,14 +4,15 @@
 //! so that switches stay aligned, and then ever longer, so that the model holds when it runs free.
 
 use super::candidate::Candidate;
+use super::intervals::{Intervals, Joint};
 use super::modes::Problem;
 use super::runs::{Outset, Runs};
-use super::shots::Shots;
 use super::tunable::Tunable;
 use crate::Result;
+use crate::estimate::shooting::{Engine, Settings, Shooting};
 use crate::expr::VarId;
 use crate::numeric::mean;
-use crate::numeric::multiple_shooting::{Estimate, Fit};
+use crate::numeric::solver::{Solution, Solver, Stop};
 
 /// Each horizon is this many times the one before.
 const GROWTH: usize = 4;
@@ -112,8 +113,8 @@ struct Outcome {
 /// A fit at one horizon.
 struct Stage<'a> {
     horizon: usize,
-    shots: Shots<'a>,
-    estimate: Estimate,
+    intervals: Intervals<'a>,
+    solution: Solution,
     /// Pieces that end at unexplained switches flatter the model, so it is also run without those ends.
     cut: Outcome,
     uncut: Outcome,
@@ -121,75 +122,69 @@ struct Stage<'a> {
 
 /// The fit of one candidate.
 struct Polisher<'a> {
-    tunable: &'a Tunable<'a>,
-    runs: &'a Runs<'a>,
+    joint: Joint<'a>,
     noise: &'a [f64],
     effort: Effort,
-    is_rough: bool,
     /// Runs of the candidate that an earlier fit left.
     fitted: &'a [(Outset, usize)],
 }
 
 impl<'a> Polisher<'a> {
-    fn fit<'s>(&'s self, shots: &'s Shots<'a>) -> Fit<'s, Shots<'a>> {
-        Fit {
-            pieces: shots,
-            noise: self.noise,
-            sizes: &self.tunable.parameters.sizes,
-            erratic: &self.tunable.guard_parameters,
-        }
+    fn fit<'s>(&'s self, intervals: &'s Intervals<'a>) -> Solver<'s, Shooting<'a, 'a>> {
+        Solver { blocks: &intervals.shooting, noise: self.noise, ranges: &self.joint.tunable.parameters.ranges }
     }
 
-    fn shots(&self, horizon: usize, cut: bool, most: usize) -> Shots<'a> {
-        Shots { is_rough: self.is_rough, ..Shots::new(self.tunable, self.runs, horizon, cut, most) }
+    fn intervals(&self, horizon: usize, cut: bool, most: usize) -> Intervals<'a> {
+        Intervals::new(&self.joint, horizon, cut, most)
     }
 
     /// The pieces of one horizon with their starts fitted, and the parameters as `from` has them.
-    fn begin(&self, shots: &Shots<'a>, from: Option<(&Shots, &Estimate)>, steps: usize) -> Estimate {
+    fn begin(&self, intervals: &Intervals<'a>, from: Option<(&Intervals, &Solution)>, steps: usize) -> Solution {
         let (values, fitted) = match from {
-            Some((shots, estimate)) => (estimate.parameters.clone(), shots.fitted(estimate)),
-            None => (self.tunable.parameters.values.clone(), self.fitted.to_vec()),
+            Some((intervals, solution)) => (solution.parameters.clone(), intervals.fitted(solution)),
+            None => (self.joint.tunable.parameters.values.clone(), self.fitted.to_vec()),
         };
-        let starts = shots.starts(&values, &fitted);
-        let mut estimate = self.fit(shots).begin(values, starts);
-        self.fit(shots).descend(&mut estimate, &[], steps);
-        estimate
+        let starts = intervals.starts(&self.joint, &values, &fitted);
+        let mut solution = self.fit(intervals).begin(values, starts);
+        self.fit(intervals).descend(&mut solution, &[], Stop::after(steps));
+        solution
     }
 
-    fn improve(&self, shots: &Shots<'a>, estimate: &mut Estimate, selects: bool) {
-        let (fit, parameters) = (self.fit(shots), &self.tunable.parameters);
-        fit.descend(estimate, &parameters.active(&estimate.parameters), self.effort.steps);
+    fn improve(&self, intervals: &Intervals<'a>, solution: &mut Solution, selects: bool) {
+        let (fit, parameters) = (self.fit(intervals), &self.joint.tunable.parameters);
+        fit.descend(solution, &parameters.active(&solution.parameters), Stop::after(self.effort.steps));
         (0..self.effort.selections)
             .filter(|_| selects)
-            .all(|_| fit.select(estimate, &parameters.fixed(), &parameters.optional(), self.effort.steps));
+            .all(|_| fit.select(solution, &parameters.fixed(), &parameters.optional(), Stop::after(self.effort.steps)));
     }
 
     fn stage(&self, horizon: usize, from: Option<&Stage>, selects: bool) -> Stage<'a> {
-        let shots = self.shots(horizon, true, self.effort.rows);
-        let mut estimate = self.begin(&shots, from.map(|from| (&from.shots, &from.estimate)), 2);
-        self.improve(&shots, &mut estimate, selects);
-        self.judged(horizon, shots, estimate)
+        let intervals = self.intervals(horizon, true, self.effort.rows);
+        let mut solution = self.begin(&intervals, from.map(|from| (&from.intervals, &from.solution)), 2);
+        self.improve(&intervals, &mut solution, selects);
+        self.judged(horizon, intervals, solution)
     }
 
-    fn judged(&self, horizon: usize, shots: Shots<'a>, estimate: Estimate) -> Stage<'a> {
-        let cut = self.outcome(&shots, &estimate);
-        let uncut = self.runs.is_broken().then(|| {
-            let whole = self.shots(horizon, false, GROWTH * self.effort.rows);
-            self.outcome(&whole, &self.begin(&whole, Some((&shots, &estimate)), Effort::BRIEF.steps))
+    fn judged(&self, horizon: usize, intervals: Intervals<'a>, solution: Solution) -> Stage<'a> {
+        let cut = self.outcome(&solution);
+        let uncut = self.joint.runs.is_broken().then(|| {
+            let whole = self.intervals(horizon, false, GROWTH * self.effort.rows);
+            self.outcome(&self.begin(&whole, Some((&intervals, &solution)), Effort::BRIEF.steps))
         });
         let uncut = uncut.unwrap_or(cut);
         log::trace!("runs of {horizon} rows err by {:.3}, and uncut by {:.3}", cut.error, uncut.error);
-        Stage { horizon, shots, estimate, cut, uncut }
+        Stage { horizon, intervals, solution, cut, uncut }
     }
 
-    fn outcome(&self, shots: &Shots, estimate: &Estimate) -> Outcome {
-        let (data, errors) = (self.runs.problem.data, shots.errors(estimate));
-        let each = || errors.iter().zip(&self.runs.signals).zip(self.noise);
+    fn outcome(&self, solution: &Solution) -> Outcome {
+        let (data, signals) = (self.joint.runs.problem.data, self.joint.runs.signals.iter().enumerate());
+        let errors: Vec<f64> = signals.map(|(signal, id)| solution.residuals.error(signal, data.sizes[id.0])).collect();
+        let each = || errors.iter().zip(&self.joint.runs.signals).zip(self.noise);
         // A run that has lost the trace is no better or worse for how far off it has gone.
         let ratio = |((error, id), noise): ((&f64, &VarId), &f64)| error.min(FAR_OFF * data.sizes[id.0]) / noise;
         let error = mean(each().map(|own| ratio(own).max(1.0 / AT_NOISE).ln())).exp();
         let lost = each().any(|((error, id), noise)| *error > LOST * data.sizes[id.0] + AT_NOISE * noise);
-        Outcome { error, at_noise: error < AT_NOISE && estimate.redundancy() < WHITE, lost }
+        Outcome { error, at_noise: error < AT_NOISE && solution.residuals.redundancy() < WHITE, lost }
     }
 
     /// Fits at ever longer horizons, for as long as runs follow the traces. The last stage is the one to keep.
@@ -221,10 +216,10 @@ impl<'a> Polisher<'a> {
     /// The stages of a model that has been fitted before, for as long as runs follow the traces.
     fn resume(&self, horizons: &[usize]) -> Vec<Stage<'a>> {
         let stage = |&horizon: &usize| {
-            let shots = self.shots(horizon, true, self.effort.rows);
-            let estimate = self.begin(&shots, None, 2);
-            let cut = self.outcome(&shots, &estimate);
-            Stage { horizon, shots, estimate, cut, uncut: cut }
+            let intervals = self.intervals(horizon, true, self.effort.rows);
+            let solution = self.begin(&intervals, None, 2);
+            let cut = self.outcome(&solution);
+            Stage { horizon, intervals, solution, cut, uncut: cut }
         };
         let mut stages: Vec<Stage> = horizons.iter().map(stage).collect();
         stages.truncate(stages.iter().rposition(|stage| !stage.cut.lost).unwrap_or(0) + 1);
@@ -237,18 +232,19 @@ impl<'a> Polisher<'a> {
     fn blend(&self, stages: &mut Vec<Stage<'a>>) {
         let Some(last) = stages.last() else { return };
 
-        let parameters = last.estimate.parameters.clone();
-        let weighted = stages.iter().map(|stage| (&stage.shots, last.cut.error / stage.cut.error));
-        let all = last.shots.together(weighted);
-        let starts = stages.iter().flat_map(|stage| stage.estimate.starts.iter().cloned()).collect();
-        let mut estimate = self.fit(&all).begin(parameters, starts);
-        self.fit(&all).descend(&mut estimate, &[], 2);
-        self.improve(&all, &mut estimate, true);
-        let mut starts = estimate.starts.into_iter();
-        for Stage { horizon, shots, .. } in std::mem::take(stages) {
-            let own =
-                self.fit(&shots).begin(estimate.parameters.clone(), starts.by_ref().take(shots.pieces.len()).collect());
-            stages.push(self.judged(horizon, shots, own));
+        let parameters = last.solution.parameters.clone();
+        let weighted = stages.iter().map(|stage| (&stage.intervals, last.cut.error / stage.cut.error));
+        let all = last.intervals.together(weighted);
+        let starts = stages.iter().flat_map(|stage| stage.solution.starts.iter().cloned()).collect();
+        let mut solution = self.fit(&all).begin(parameters, starts);
+        self.fit(&all).descend(&mut solution, &[], Stop::after(2));
+        self.improve(&all, &mut solution, true);
+        let mut starts = solution.starts.into_iter();
+        for Stage { horizon, intervals, .. } in std::mem::take(stages) {
+            let own = self
+                .fit(&intervals)
+                .begin(solution.parameters.clone(), starts.by_ref().take(intervals.pieces.len()).collect());
+            stages.push(self.judged(horizon, intervals, own));
         }
     }
 }
@@ -265,9 +261,11 @@ pub(super) fn polish(
         (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
     // Short pieces would only lead a model astray that has followed long ones already.
     let is_settled = !candidate.fitted.is_empty() && !candidate.flows_at_noise && !problem.is_exact();
-    let (is_rough, fitted) = (is_settled || !effort.is_final(), &candidate.fitted);
-    let (parameters, polisher) =
-        (&tunable.parameters, Polisher { tunable: &tunable, runs: &runs, noise, effort, is_rough, fitted });
+    let parametric = tunable.parametric();
+    let engine = Engine::new(&parametric, problem.grid.sizes.clone());
+    let settings = settings(problem, is_settled || !effort.is_final());
+    let joint = Joint { tunable: &tunable, runs: &runs, engine: &engine, settings };
+    let (parameters, polisher) = (&tunable.parameters, Polisher { joint, noise, effort, fitted: &candidate.fitted });
     let visit = problem.data.rows() / runs.found.visits.len();
     let proving = (ENOUGH_VISITS * visit).max(ENOUGH_SWINGS * horizons.swing);
     let (horizons, judged) = horizons.of(problem.grid.stride, effort);
@@ -289,20 +287,20 @@ pub(super) fn polish(
         Some(stage) => stage.uncut.error,
         None if at_noise => top.uncut.error,
         None => {
-            let whole = polisher.shots(horizon, false, effort.rows);
-            polisher.outcome(&whole, &polisher.begin(&whole, Some((&top.shots, &top.estimate)), 2)).error
+            let whole = polisher.intervals(horizon, false, effort.rows);
+            polisher.outcome(&polisher.begin(&whole, Some((&top.intervals, &top.solution)), 2)).error
         }
     };
     let error = mean(horizons[judged..].iter().map(|horizon| error_at(horizon).ln())).exp();
-    let (values, mut standard_errors) = (&top.estimate.parameters, vec![0.0; parameters.values.len()]);
+    let (values, mut standard_errors) = (&top.solution.parameters, vec![0.0; parameters.values.len()]);
     let active = parameters.active(values);
     if effort.is_final() {
-        let found = polisher.fit(&top.shots).standard_errors(&top.estimate, &active);
+        let found = polisher.fit(&top.intervals).standard_errors(&top.solution, &active);
         active.iter().zip(found).for_each(|(&i, error)| standard_errors[i] = error);
     }
     let automaton = tunable.automaton(values, &standard_errors)?;
     let flows = tunable.flows.iter().map(|templates| parameters.rebuilt(templates, values, &standard_errors)).collect();
-    let fitted = top.shots.fitted(&top.estimate);
+    let fitted = top.intervals.fitted(&top.solution);
     let has_strays = top.cut.error < STRAY_GAIN * top.uncut.error;
     (candidate.keeps_modes, candidate.has_strays) = (runs.keep_modes(&automaton, &fitted), has_strays);
     (candidate.error, candidate.at_noise, candidate.flows_at_noise) = (error, at_noise, flows_at_noise);
@@ -319,17 +317,23 @@ pub(super) fn follow(
 ) -> Vec<(Outset, usize)> {
     let (tunable, runs) =
         (Tunable::new(problem, candidate), Runs::new(problem, &candidate.found, &candidate.structure));
-    let polisher = Polisher {
-        tunable: &tunable,
-        runs: &runs,
-        noise,
-        effort: Effort::FULL,
-        is_rough: true,
-        fitted: &candidate.fitted,
-    };
-
+    let parametric = tunable.parametric();
+    let engine = Engine::new(&parametric, problem.grid.sizes.clone());
+    let joint = Joint { tunable: &tunable, runs: &runs, engine: &engine, settings: settings(problem, true) };
+    let polisher = Polisher { joint, noise, effort: Effort::FULL, fitted: &candidate.fitted };
     let visit = problem.data.rows() / candidate.found.visits.len();
     let horizon = (FOLLOWED_VISITS * visit).max(horizons.least_judged);
-    let shots = polisher.shots(horizon, candidate.has_strays, problem.data.rows());
-    shots.fitted(&polisher.begin(&shots, None, Effort::BRIEF.steps))
+    let intervals = polisher.intervals(horizon, candidate.has_strays, problem.data.rows());
+    intervals.fitted(&polisher.begin(&intervals, None, Effort::BRIEF.steps))
+}
+
+/// How the runs of a fit are made. Rough ones trade accuracy for speed, as those of a model that misses the plant may.
+pub(super) fn settings(problem: &Problem, is_rough: bool) -> Settings {
+    let data = problem.data;
+    let shares = data.variables().measured().into_iter().map(|id| data.noise[id.0].absolute / data.sizes[id.0]);
+    let mut settings = Settings::for_noise(shares.fold(f64::INFINITY, f64::min));
+    if problem.is_exact() {
+        settings.tolerance = Settings::EXACT.tolerance;
+    }
+    if is_rough { settings.rough(data.mean_interval()) } else { settings }
 }

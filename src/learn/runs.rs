@@ -3,17 +3,16 @@
 use super::Segment;
 use super::guards::Structure;
 use super::modes::Problem;
-use super::switches::{Dynamics, Segmentation, Stepper};
+use super::prepare::Data;
+use super::switches::{Segmentation, dynamics};
+use crate::Automaton;
+use crate::estimate::shooting::{Interval, STEPS_A_ROW, Unknown, measured};
 use crate::expr::VarId;
-use crate::model::{Accuracy, LocationId, Role, Variables};
-use crate::simulate::{RunState, Simulator};
-use crate::{Automaton, Trace};
+use crate::model::{Accuracy, LocationId, Role, Timing, Variables};
+use crate::simulate::{RunState, Simulator, Stepper};
 
 /// A run through a switch that no fit has seen may stray by this many tolerances.
 const TAIL_TOLERANCES: f64 = 3.0;
-
-/// A ball that rests on the floor takes about this many steps a row. Any flow that the rows show takes fewer.
-pub(super) const STEPS_A_ROW: usize = 50;
 
 /// Where a run begins.
 #[derive(Debug, Clone)]
@@ -22,10 +21,32 @@ pub(super) struct Outset {
     /// The first row that the run gives.
     pub row: usize,
     pub location: LocationId,
-    /// The memory there, and then the dwell if a guard of the location reads it.
+    /// The memory there, and then the dwell if a guard of the location reads it. That of a discrete model is the dwell
+    /// at the row before.
     pub start: Vec<f64>,
     /// The dwell, where it is not among the unknowns in `start`.
     pub dwell: f64,
+}
+
+impl Outset {
+    /// The interval from here to the row `last`, whose unknowns are those of `start`.
+    pub fn interval(&self, data: &Data, last: usize) -> Interval {
+        let (trace, variables) = (&data.traces[self.trace], data.variables());
+        // A discrete model stands at the row before, where each past sample is one row younger.
+        let skips_first = data.is_discrete() && self.row > 0;
+        let (row, mut values) = (self.row - usize::from(skips_first), vec![0.0; variables.count()]);
+        for id in variables.with_role(|role| matches!(role, Role::Past { .. })) {
+            let (signal, lag) = variables.signal(id);
+            values[id.0] = trace.column(signal)[row.saturating_sub(lag)];
+        }
+        values[Variables::DWELL.0] = self.dwell - (trace.time()[self.row] - trace.time()[row]);
+        let place = |id: VarId| if let Role::Past { of } = variables[id].role { of } else { id };
+        let ids = variables.memory().into_iter().map(place).chain([Variables::DWELL]).take(self.start.len());
+        let unknowns: Vec<Unknown> = ids.map(|id| Unknown { id, prior: None }).collect();
+        unknowns.iter().zip(&self.start).for_each(|(unknown, value)| values[unknown.id.0] = *value);
+        let state = RunState::new(self.location, values);
+        Interval { trace: self.trace, row, last, state, unknowns, skips_first, weight: 1.0 }
+    }
 }
 
 pub(super) struct Runs<'a> {
@@ -57,12 +78,17 @@ impl<'a> Runs<'a> {
         let row = if data.is_discrete() { (row..=*visit.rows.end()).find(has_past).unwrap_or(row) } else { row };
         let anchor = &visit.anchors[0];
         let mut start = self.found.guess(self.problem, visit, &self.memory, row);
-        if !anchor.memory.is_empty() && row.abs_diff(anchor.row) <= (data.depth() + 1) * self.problem.grid.stride {
-            let dynamics = Dynamics::of(self.problem, &self.found.flows[visit.mode]);
+        if !data.is_discrete()
+            && !anchor.memory.is_empty()
+            && row.abs_diff(anchor.row) <= (data.depth() + 1) * self.problem.grid.stride
+        {
+            let dynamics = dynamics(self.problem, &self.found.flows[visit.mode]);
             let mut stepper = Stepper::new(&dynamics, trace);
             stepper.place(anchor.row, &anchor.memory);
             stepper.advance(trace.time()[row]);
-            start = Some(stepper.memory).filter(|memory| memory.iter().all(|x| x.is_finite())).unwrap_or(start);
+            start = Some(stepper.memory().collect())
+                .filter(|memory: &Vec<f64>| memory.iter().all(|x| x.is_finite()))
+                .unwrap_or(start);
         }
         let timers =
             automaton.edges_from(location).flat_map(|(_, edge)| edge.guard.inequalities().map(move |own| (edge, own)));
@@ -80,7 +106,7 @@ impl<'a> Runs<'a> {
             let inferred = visit.exit.as_ref().zip(length).map(|(exit, length)| exit.time - length);
             let first = trace.time()[*visit.rows.start()];
             start.push(
-                trace.time()[row]
+                trace.time()[row.saturating_sub(usize::from(data.is_discrete()))]
                     - entry.map(|entry| entry.time).or(inferred.map(|time| time.min(first))).unwrap_or(first),
             );
         }
@@ -96,29 +122,9 @@ impl<'a> Runs<'a> {
         last: usize,
         mut on_row: impl FnMut(usize, &RunState),
     ) -> bool {
-        let (trace, variables) = (&self.problem.data.traces[outset.trace], self.problem.data.variables());
-        let mut values = vec![0.0; variables.count()];
-        values[Variables::DWELL.0] = start.get(self.memory.len()).copied().unwrap_or(outset.dwell);
-        // A discrete model stands at the row before, where each past sample is one row younger.
-        let steps_in = self.problem.data.is_discrete() && outset.row > 0;
-        let from = outset.row - usize::from(steps_in);
-        for id in variables.with_role(|role| matches!(role, Role::Past { .. })) {
-            let (signal, lag) = variables.signal(id);
-            values[id.0] = trace.column(signal)[from.saturating_sub(lag)];
-        }
-        for (id, value) in self.memory.iter().zip(start) {
-            let place = if let Role::Past { of } = variables[*id].role { of } else { *id };
-            values[place.0] = *value;
-        }
-        values[Variables::DWELL.0] -= trace.time()[outset.row] - trace.time()[from];
-        let mut state = RunState::new(outset.location, values);
-        if !steps_in {
-            if simulator.settle(&mut state, trace, from).is_err() {
-                return false;
-            }
-            on_row(from, &state);
-        }
-        simulator.advance(&mut state, trace, from, last, on_row).is_ok()
+        let data = self.problem.data;
+        let interval = outset.interval(data, last);
+        interval.run(simulator, &data.traces[outset.trace], start, |row, state, _| on_row(row, state)).is_some()
     }
 
     /// The start that `outset` has in a run from `earlier` with the values `start`, if that run gets to its location.
@@ -127,18 +133,13 @@ impl<'a> Runs<'a> {
         self.run(&mut Simulator::new(automaton), earlier, start, outset.row, |row, state| {
             if row == outset.row && state.location == outset.location {
                 let ids = self.memory.iter().chain([&Variables::DWELL]).take(outset.start.len());
-                found = Some(ids.map(|id| state.values[id.0]).collect());
+                let time = self.problem.data.traces[outset.trace].time();
+                let step = if automaton.timing == Timing::Discrete { time[row] - time[row.max(1) - 1] } else { 0.0 };
+                found =
+                    Some(ids.map(|id| state.values[id.0] - if *id == Variables::DWELL { step } else { 0.0 }).collect());
             }
         });
         found
-    }
-
-    /// A sample that a run should meet, or NaN. Of two rows at one instant, a run gives only one.
-    #[inline]
-    pub fn measured(&self, trace: &Trace, id: VarId, row: usize) -> f64 {
-        let time = trace.time();
-        let repeats = [row.wrapping_sub(1), row + 1].iter().any(|&other| time.get(other) == Some(&time[row]));
-        if repeats && !self.problem.data.is_discrete() { f64::NAN } else { trace.column(id)[row] }
     }
 
     /// A segment for each visit, and for the rows after the last of a trace that a run explains.
@@ -226,7 +227,7 @@ impl<'a> Runs<'a> {
             while visits.next_if(|visit| *visit.rows.end() < row).is_some() {}
             let counts = !exact || visits.peek().is_some_and(|visit| visit.rows.contains(&row));
             for (sum, id) in sums.iter_mut().zip(&self.signals).filter(|_| counts) {
-                let measured = self.measured(trace, *id, row);
+                let measured = measured(automaton.timing, trace, *id, row);
                 if !measured.is_nan() {
                     let error = (measured - state.values[id.0]).abs();
                     *sum = (sum.0 + error * error, sum.1 + 1, sum.2.max(error));

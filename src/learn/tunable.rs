@@ -5,10 +5,9 @@ use super::candidate::{Candidate, mode};
 use super::modes::Problem;
 use super::parameters::{Parameters, Template};
 use super::regressor::Formula;
-use super::slopes;
 use super::switches::NEAR_NOISE;
 use crate::expr::{Expr, VarId};
-use crate::model::{Definition, Edge, Inequality, Timing, Variables};
+use crate::model::{Equation, Inequality, Timing, Variables};
 use crate::{Automaton, Result};
 
 /// Resets that no single switch shows are sought only for this many variables or fewer, as each costs runs.
@@ -26,8 +25,6 @@ pub(super) struct Tunable<'a> {
     /// For each edge, the new value of each variable that it resets. For one that it may reset, the change.
     resets: Vec<Vec<(VarId, Template, bool)>>,
     surfaces: Vec<Surface>,
-    /// The parameters of the guards.
-    pub guard_parameters: Vec<usize>,
 }
 
 /// The inequalities of any edges that have one left side and one threshold. They move together.
@@ -101,44 +98,37 @@ impl<'a> Tunable<'a> {
                 threshold: parameters.add(inequality.threshold, whole, None),
             });
         }
-        Self {
-            problem,
-            base,
-            guard_parameters: (first..parameters.values.len()).collect(),
-            parameters,
-            flows,
-            resets,
-            surfaces,
-        }
+        parameters.ranges[first..].iter_mut().for_each(|range| range.is_erratic = true);
+        Self { problem, base, parameters, flows, resets, surfaces }
     }
 
-    /// The modes and the edges at `values`, ready to give slopes by the `free` parameters.
-    pub fn linearised(&self, values: &[f64], free: &[usize]) -> (Vec<slopes::Flow>, Vec<slopes::Edge>) {
-        let (parameters, point) = (&self.parameters, self.parameters.point(values, free));
-        let flow = |own: &Vec<_>| slopes::Flow::new(self.problem.data, &parameters.equations(own, point), point);
+    /// The automaton with a parameter in place of each constant.
+    pub fn parametric(&self) -> Automaton {
+        let (parameters, mut definition) = (&self.parameters, self.base.clone().into_definition());
+        definition.parameters.clone_from(&parameters.named);
+        for (mode, templates) in definition.modes.iter_mut().zip(&self.flows) {
+            mode.flow = parameters.equations(templates);
+        }
         let assignment = |(id, template, is_change): &(VarId, Template, bool)| {
             let old = if *is_change { Expr::Var(*id) } else { Expr::Const(0.0) };
-            Some((*id, old + parameters.expression(template, point))).filter(|(id, value)| *value != Expr::Var(*id))
+            Equation::new(*id, old + parameters.expression(template))
         };
-        let margin = |inequality: &Inequality| {
-            let surface = self.surfaces.iter().find(|surface| surface.carries(inequality))?;
-            let terms = inequality.value.terms().into_iter().zip(&surface.weights);
-            let terms = terms.map(|((old, term), own)| own.map_or(Expr::Const(old), |i| parameters.variable(i)) * term);
-            Some(terms.fold(-parameters.variable(surface.threshold), |sum, term| sum + term))
-        };
-        let edge = |(edge, resets): (&Edge, &Vec<_>)| {
-            let reset: Vec<_> = resets.iter().filter_map(assignment).collect();
-            slopes::Edge::new(&reset, edge.guard.inequalities().filter_map(margin).collect(), point)
-        };
-        (self.flows.iter().map(flow).collect(), self.base.edges.iter().zip(&self.resets).map(edge).collect())
+        for (edge, resets) in definition.edges.iter_mut().zip(&self.resets) {
+            edge.reset = resets.iter().map(assignment).collect();
+            for inequality in edge.guard.0.iter_mut().flatten() {
+                let Some(surface) = self.surfaces.iter().find(|surface| surface.carries(inequality)) else { continue };
+                let terms = inequality.value.terms().into_iter().zip(&surface.weights);
+                let terms =
+                    terms.map(|((old, term), new)| new.map_or(Expr::Const(old), |i| parameters.parameter(i)) * term);
+                let side = terms.fold(Expr::Const(0.0), |sum, term| sum + term);
+                (inequality.value, inequality.threshold) = (side - parameters.parameter(surface.threshold), 0.0);
+            }
+        }
+        Automaton::unchecked(definition)
     }
 
     /// The automaton at `values`. `errors` is empty, or has an entry for each parameter.
     pub fn automaton(&self, values: &[f64], errors: &[f64]) -> Result<Automaton> {
-        Automaton::new(self.parts(values, errors))
-    }
-
-    pub fn parts(&self, values: &[f64], errors: &[f64]) -> Definition {
         let mut parts = self.base.clone().into_definition();
         for (index, templates) in self.flows.iter().enumerate() {
             parts.modes[index] = mode(self.problem, index, &self.parameters.rebuilt(templates, values, errors));
@@ -164,7 +154,7 @@ impl<'a> Tunable<'a> {
                 inequality.value =
                     Expr::weighted_sum(terms.map(|((old, term), weight)| (weight.map_or(old, |i| values[i]), term)));
                 // A threshold that no run crosses only picks up rounding errors.
-                let size = self.parameters.sizes[surface.threshold];
+                let size = self.parameters.ranges[surface.threshold].size;
                 let moved = (values[surface.threshold] - inequality.threshold).abs() > ROUNDING * size;
                 inequality.threshold = if moved { values[surface.threshold] } else { inequality.threshold };
                 // A side condition that no run crosses keeps the error of its bounds.
@@ -172,6 +162,6 @@ impl<'a> Tunable<'a> {
                 inequality.standard_error = fitted.or(inequality.standard_error);
             }
         }
-        parts
+        Automaton::new(parts)
     }
 }

@@ -182,6 +182,11 @@ impl Automaton {
         Ok(Self(definition))
     }
 
+    /// Takes a definition that the learner has built by the rules, and that no user will see. It builds thousands.
+    pub(crate) fn unchecked(definition: Definition) -> Self {
+        Self(definition)
+    }
+
     /// The contents, to be changed and validated again.
     pub fn into_definition(self) -> Definition {
         self.0

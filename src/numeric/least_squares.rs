@@ -60,6 +60,48 @@ impl Factor {
         &self.0
     }
 
+    /// The sum of the squares of the last column.
+    pub fn squares(&self) -> f64 {
+        self.0.column(self.0.ncols() - 1).norm_squared()
+    }
+
+    /// Adds a row which says, with this weight, that the coefficient of `column` for the last column is `value`.
+    pub fn observe(&mut self, column: usize, weight: f64, value: f64) {
+        let size = self.0.ncols();
+        let mut row = vec![0.0; size];
+        (row[column], row[size - 1]) = (weight, weight * value);
+        // Givens rotations clear it from the left.
+        for i in column..size {
+            let length = self.0[(i, i)].hypot(row[i]);
+            if row[i] != 0.0 && length.is_finite() {
+                let (cos, sin) = (self.0[(i, i)] / length, row[i] / length);
+                for (j, new) in row.iter_mut().enumerate().skip(i) {
+                    let old = self.0[(i, j)];
+                    (self.0[(i, j)], *new) = (cos * old + sin * *new, cos * *new - sin * old);
+                }
+            }
+        }
+    }
+
+    /// Holds each column but the last, and the `spared` before it, towards 0, so that none of them is singular.
+    pub fn damped(&self, spared: usize, damping: f64) -> Self {
+        let mut damped = self.clone();
+        for column in 0..self.0.ncols() - 1 - spared {
+            let length = self.0.column(column).norm();
+            damped.observe(column, if length > 0.0 { damping * length } else { 1.0 }, 0.0);
+        }
+        damped
+    }
+
+    /// The same with these multiples of the first columns taken from the last.
+    pub fn shifted(&self, coefficients: &[f64]) -> Self {
+        let (mut shifted, last) = (self.clone(), self.0.ncols() - 1);
+        for (column, coefficient) in coefficients.iter().enumerate().filter(|(_, coefficient)| **coefficient != 0.0) {
+            shifted.0.column_mut(last).axpy(-coefficient, &self.0.column(column), 1.0);
+        }
+        shifted
+    }
+
     /// The factor of the other columns, once the first `count` are fitted freely.
     pub fn without_leading(&self, count: usize) -> Self {
         Self(self.0.view_range(count.., count..).into_owned())

@@ -1,9 +1,11 @@
 //! Numerical parts that know nothing of automata.
 
 pub(crate) mod decimal;
+pub(crate) mod exponential;
 pub(crate) mod least_squares;
-pub(crate) mod multiple_shooting;
+pub(crate) mod residuals;
 pub(crate) mod separate;
+pub(crate) mod solver;
 
 mod statistics;
 

@@ -46,22 +46,40 @@ impl Simulator<'_> {
         trace: &Trace,
         from: usize,
         to: usize,
-        on_row: impl FnMut(usize, &RunState),
+        on_row: impl FnMut(usize, &RunState, &Self),
     ) -> Result<()> {
         let mut cursor = Cursor { trace, row: from, end: from, next_check: state.time() + state.until_check, on_row };
-        self.integrator.restart();
         self.apply_pause(state);
         let mut steps_left = self.steps_a_row.saturating_mul(to + 1 - from.min(to));
         while cursor.row < to {
-            cursor.end = self.integrator.follow_inputs(trace, cursor.row, to);
+            cursor.end = self.integrator.inputs.follow(trace, cursor.row, to);
             let mut continued = false;
             while cursor.row < cursor.end {
-                let changed = self.check_guards(state, &mut cursor);
+                let changed = self.renew_delayed(state, trace, to) | self.check_guards(state, &mut cursor);
+                let row = cursor.row;
                 continued = self.step(state, &mut cursor, continued && !changed)?;
+                if cursor.row == row {
+                    self.carry(state);
+                }
                 steps_left = steps_left.checked_sub(1).ok_or_else(|| self.diverged(state, Variables::TIME))?;
             }
         }
         Ok(())
+    }
+
+    /// Moves on the delayed inputs whose curves have ended. Returns whether there was one.
+    #[inline]
+    fn renew_delayed(&mut self, state: &mut RunState, trace: &Trace, last: usize) -> bool {
+        let mut renewed = false;
+        while let Some(index) = self.integrator.inputs.due(state.time()) {
+            self.carry(state);
+            self.integrator.inputs.renew(index, trace, last, &mut state.values);
+            if let Some(sensitivities) = &mut self.sensitivities {
+                sensitivities.step_of_input(index, state);
+            }
+            renewed = true;
+        }
+        renewed
     }
 
     /// Takes the edges that are due now. Returns whether the flow or the state changed.
@@ -72,12 +90,12 @@ impl Simulator<'_> {
                 return false;
             }
             cursor.next_check = (state.time() + period).max(state.time().next_up());
-            return self.take_edges(state, cursor.row + 1);
+            return self.take_edges(state, cursor.trace, cursor.row + 1);
         }
-        if state.paused_by.is_some() && state.dwell() < self.automaton.pause() - SAME_INSTANT * period {
+        if state.paused_by.is_some() && state.dwell() < self.pause - SAME_INSTANT * period {
             return false;
         }
-        let changed = state.paused_by.take().is_some() | self.take_edges(state, cursor.row + 1);
+        let changed = state.paused_by.take().is_some() | self.take_edges(state, cursor.trace, cursor.row + 1);
         if changed {
             self.apply_pause(state);
         }
@@ -85,15 +103,13 @@ impl Simulator<'_> {
     }
 
     fn apply_pause(&mut self, state: &RunState) {
-        let automaton = self.automaton;
-        self.integrator.rest(match state.paused_by {
-            Some(edge) => self.resting[edge].get_or_insert_with(|| automaton.resting(&automaton.edges[edge])),
-            None => &[],
-        });
+        let resting = state.paused_by.map_or(&[][..], |edge| &self.loaded.edge(edge).resting);
+        self.integrator.rest(resting);
+        self.sensitivities.iter_mut().for_each(|sensitivities| sensitivities.rest(resting));
     }
 
     /// Takes one step, up to the first edge in it, and hands on its rows. Returns whether it went to its end.
-    fn step<F: FnMut(usize, &RunState)>(
+    fn step<F: FnMut(usize, &RunState, &Self)>(
         &mut self,
         state: &mut RunState,
         cursor: &mut Cursor<F>,
@@ -103,10 +119,15 @@ impl Simulator<'_> {
         if limit <= start {
             return self.show_row(state, cursor).map(|()| false);
         }
-        if state.paused_by.is_some() {
-            limit = limit.min((start + (self.automaton.pause() - state.dwell())).max(start.next_up()));
+        // A change that rounding puts just before a row waits for it.
+        let change = self.integrator.inputs.next_change();
+        if change < limit - SAME_INSTANT * self.automaton.period {
+            limit = change;
         }
-        let code = self.code.of(state.location);
+        if state.paused_by.is_some() {
+            limit = limit.min((start + (self.pause - state.dwell())).max(start.next_up()));
+        }
+        let code = self.loaded.location(state.location);
         let end = self.integrator.step(&mut code.rates, &state.values, limit, continued);
         let watched = self.follows_edges && state.paused_by.is_none();
         let edge = match self.automaton.timing {
@@ -132,7 +153,7 @@ impl Simulator<'_> {
     }
 
     /// The first sampled check in a step at which a guard holds. The rows before it are handed on.
-    fn first_check<F: FnMut(usize, &RunState)>(
+    fn first_check<F: FnMut(usize, &RunState, &Self)>(
         &mut self,
         state: &mut RunState,
         cursor: &mut Cursor<F>,
@@ -144,7 +165,7 @@ impl Simulator<'_> {
             match (cursor.check_time(period), cursor.next_time()) {
                 (Some(time), _) if time < end => {
                     if self.follows_edges
-                        && self.code.of(state.location).guards.holds_at(&self.integrator, time - start)
+                        && self.loaded.location(state.location).guards.holds_at(&self.integrator, time - start)
                     {
                         return Ok(Some(time));
                     }
@@ -161,14 +182,19 @@ impl Simulator<'_> {
 
     /// Hands on the next row, whose states are in `state`.
     #[inline]
-    fn show_row<F: FnMut(usize, &RunState)>(&mut self, state: &mut RunState, cursor: &mut Cursor<F>) -> Result<()> {
+    fn show_row<F: FnMut(usize, &RunState, &Self)>(
+        &mut self,
+        state: &mut RunState,
+        cursor: &mut Cursor<F>,
+    ) -> Result<()> {
         cursor.row += 1;
-        self.read_row(state, cursor.trace, cursor.row);
+        self.carry(state);
+        self.integrator.inputs.read_row(cursor.trace, cursor.row, &mut state.values);
         if self.automaton.timing == Timing::Sampled {
             state.until_check = cursor.next_check - state.time();
         }
         self.compute_row(state)?;
-        (cursor.on_row)(cursor.row, state);
+        (cursor.on_row)(cursor.row, state, self);
         Ok(())
     }
 }

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::code::Formulas;
 use crate::Automaton;
-use crate::expr::Program;
+use crate::expr::Expr;
 use crate::model::LocationId;
 
 /// Guards are sampled at the ends and the middle of stretches this long, in periods, and closer where they curve.
@@ -22,6 +23,7 @@ pub(super) trait Path {
 }
 
 /// An inequality as a margin that is positive where it holds.
+#[derive(Clone)]
 struct Test {
     register: usize,
     sign: f64,
@@ -47,19 +49,20 @@ struct Probe {
     slot: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Guards {
-    program: Program,
-    registers: Vec<f64>,
+    /// The left side of each inequality.
+    pub(super) sides: Formulas,
     tests: Vec<Test>,
     /// Each clause in order of priority: its edge and its tests.
     clauses: Vec<(usize, Range<usize>)>,
     /// One margin for each test, in each slot.
     margins: Vec<f64>,
-    period: f64,
+    pub(super) period: f64,
 }
 
 impl Guards {
-    pub(super) fn new(automaton: &Automaton, location: LocationId) -> Self {
+    pub(super) fn new(automaton: &Automaton, location: LocationId, compile: impl Fn(Vec<&Expr>) -> Formulas) -> Self {
         let (mut inequalities, mut clauses) = (Vec::new(), Vec::new());
         for (index, edge) in automaton.edges_from(location) {
             for clause in &edge.guard.0 {
@@ -67,8 +70,8 @@ impl Guards {
                 inequalities.extend(clause);
             }
         }
-        let program = Program::new(automaton.variables.count(), inequalities.iter().map(|each| &each.value));
-        let tests = inequalities.iter().zip(program.outputs()).map(|(inequality, &register)| Test {
+        let sides = compile(inequalities.iter().map(|each| &each.value).collect());
+        let tests = inequalities.iter().zip(sides.program.outputs()).map(|(inequality, &register)| Test {
             register,
             sign: if inequality.comparison.is_above() { 1.0 } else { -1.0 },
             threshold: inequality.threshold,
@@ -76,12 +79,16 @@ impl Guards {
         });
         let tests: Vec<_> = tests.collect();
         let margins = vec![0.0; SLOTS * tests.len()];
-        Self { registers: program.registers(1), program, tests, clauses, margins, period: automaton.period }
+        Self { sides, tests, clauses, margins, period: automaton.period }
     }
 
     /// The first edge whose guard holds at `values`.
+    #[inline]
     pub(super) fn enabled(&mut self, values: &[f64]) -> Option<usize> {
-        self.registers[..values.len()].copy_from_slice(values);
+        if self.clauses.is_empty() {
+            return None;
+        }
+        self.sides.registers[..values.len()].copy_from_slice(values);
         self.evaluate(0);
         self.edge(0)
     }
@@ -184,16 +191,16 @@ impl Guards {
 
     #[inline]
     fn probe(&mut self, path: &impl Path, at: f64, slot: usize) -> Probe {
-        path.load(at, &mut self.registers);
+        path.load(at, &mut self.sides.registers);
         self.evaluate(slot);
         Probe { at, slot }
     }
 
     #[inline]
     fn evaluate(&mut self, slot: usize) {
-        self.program.run(&mut self.registers);
+        self.sides.program.run(&mut self.sides.registers);
         for (margin, test) in self.margins[slot * self.tests.len()..].iter_mut().zip(&self.tests) {
-            *margin = test.sign * (self.registers[test.register] - test.threshold);
+            *margin = test.sign * (self.sides.registers[test.register] - test.threshold);
         }
     }
 }

@@ -1,14 +1,18 @@
 //! The Runge-Kutta pair of order 5(4) by Dormand and Prince (1980), with its dense output of order 4.
+//!
+//! Where a flow is stiff, the steps are those of `implicit`.
 
+use super::code::Formulas;
 use super::guards::Path;
-use super::simulator::Formulas;
+use super::implicit::{Jacobian, Radau};
+use super::inputs::Inputs;
+use super::simulator::SAME_INSTANT;
 use crate::Automaton;
-use crate::data::{Cubic, Trace};
 use crate::expr::VarId;
-use crate::model::{Role, Variables};
+use crate::model::Variables;
 
 /// The error allowed in one step, over a state's scale. Runs then hold about 1e-8.
-pub(super) const TOLERANCE: f64 = 1e-9;
+pub(crate) const TOLERANCE: f64 = 1e-9;
 /// The longest step, in periods. Polynomial flows have no error that would limit it.
 const LONGEST: f64 = 32.0;
 /// The shortest step, in periods: enough to cross a jump in a flow within the tolerance.
@@ -27,6 +31,9 @@ pub(crate) const LEAST_SHARE: f64 = 1e-4;
 /// A state with no known range has at least this share of the largest state as its scale. Otherwise one that is zero
 /// but for rounding would be followed to its last digit.
 const NEGLIGIBLE: f64 = 1e-6;
+/// Explicit steps below this many periods may be held back by stiffness, and every so many of them are looked into.
+const SUSPECT: f64 = 0.25;
+const BETWEEN_LOOKS: usize = 16;
 
 const NODES: [f64; 6] = [0.2, 0.3, 0.8, 8.0 / 9.0, 1.0, 1.0];
 const STAGE_2: [f64; 1] = [0.2];
@@ -55,7 +62,7 @@ pub(crate) fn seen_range(automaton: &Automaton, id: VarId) -> Option<f64> {
 }
 
 /// One state or derivative within a step.
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Lane {
     variable: usize,
     range: Option<f64>,
@@ -69,59 +76,65 @@ struct Lane {
 }
 
 impl Lane {
+    /// What errors are measured against. `size` is the variable's own, and `largest` that of any.
+    #[inline]
+    fn scale(&self, size: f64, largest: f64) -> f64 {
+        match self.range {
+            Some(range) => size.max(LEAST_SHARE * range).min(range + SIZE_SHARE * size),
+            None => size + NEGLIGIBLE * largest,
+        }
+    }
+
     #[inline]
     fn blend<const N: usize>(&self, weights: &[f64; N]) -> f64 {
         (1..N).fold(weights[0] * self.slopes[0], |sum, stage| sum + weights[stage] * self.slopes[stage])
     }
 }
 
-struct Input {
-    variable: VarId,
-    held: bool,
-    curve: Cubic,
-}
-
 /// Takes steps, and is the [`Path`] of the latest.
+#[derive(Clone)]
 pub(super) struct Integrator {
     lanes: Vec<Lane>,
-    inputs: Vec<Input>,
-    period: f64,
+    pub(super) inputs: Inputs,
+    pub(super) period: f64,
     pub(super) tolerance: f64,
-    /// The time of the row at which the inputs' curves begin.
-    origin: f64,
+    /// The shortest step at a rough spot, in periods, and how many shorter ones are tried first.
+    pub(super) crawl: f64,
+    pub(super) patience: usize,
     /// The time and dwell at the start of the step.
     clocks: [f64; 2],
     per_length: f64,
     proposal: f64,
     short_steps: usize,
+    suspect_steps: usize,
+    is_stiff: bool,
 }
 
 impl Integrator {
-    pub(super) fn new(automaton: &Automaton) -> Self {
-        let variables = &automaton.variables;
-        let lane = |id: VarId| Lane { variable: id.0, range: seen_range(automaton, id), ..Lane::default() };
-        let input = |variable| Input {
-            variable,
-            held: variables[variable].role == Role::Input { held: true },
-            curve: Cubic([0.0; 4]),
-        };
+    /// `range` gives how far a variable moves, if that is known.
+    pub(super) fn new(variables: &Variables, period: f64, range: impl Fn(VarId) -> Option<f64>) -> Self {
+        let lane = |id: VarId| Lane { variable: id.0, range: range(id), ..Lane::default() };
         Self {
             lanes: variables.memory().into_iter().map(lane).collect(),
-            inputs: variables.inputs().into_iter().map(input).collect(),
-            period: automaton.period,
+            inputs: Inputs::new(variables, SAME_INSTANT * period),
+            period,
             tolerance: TOLERANCE,
-            origin: 0.0,
+            crawl: CRAWL,
+            patience: PATIENCE,
             clocks: [0.0; 2],
             per_length: 0.0,
-            proposal: automaton.period,
+            proposal: period,
             short_steps: 0,
+            suspect_steps: 0,
+            is_stiff: false,
         }
     }
 
     /// Forgets earlier steps, so that a run does not depend on the runs before it.
     pub(super) fn restart(&mut self) {
-        (self.proposal, self.short_steps) = (self.period, 0);
+        (self.proposal, self.short_steps, self.suspect_steps, self.is_stiff) = (self.period, 0, 0, false);
         self.lanes.iter_mut().for_each(|lane| lane.peak = 0.0);
+        self.inputs.restart();
     }
 
     /// Makes these variables stand still, and all others move.
@@ -129,21 +142,7 @@ impl Integrator {
         self.lanes.iter_mut().for_each(|lane| lane.resting = resting.contains(&VarId(lane.variable)));
     }
 
-    /// Follows the inputs from `row` on. Returns the row, at most `last`, up to which their curves stay the same.
-    pub(super) fn follow_inputs(&mut self, trace: &Trace, row: usize, last: usize) -> usize {
-        let time = trace.time();
-        self.origin = time[row];
-        for input in &mut self.inputs {
-            input.curve = Cubic::between(time, trace.column(input.variable), row, input.held);
-        }
-        let steady = |next: usize| {
-            let same = |input: &Input| input.held && trace.column(input.variable)[next] == input.curve.0[0];
-            self.inputs.iter().all(same) && time[next - 1] < time[next] && time[next] < time[next + 1]
-        };
-        (row + 1..last).find(|&next| !steady(next)).unwrap_or(last)
-    }
-
-    /// Takes one step from `values`, ending at `limit` or before, and returns the time at its end.
+    /// Takes one step from `values` towards `limit`, which may lie in the past, and returns the time at its end.
     ///
     /// `continued` says that `values` are the end of the last step, whose last slopes then serve again.
     pub(super) fn step(&mut self, rates: &mut Formulas, values: &[f64], limit: f64, continued: bool) -> f64 {
@@ -151,24 +150,70 @@ impl Integrator {
         self.clocks = [now, values[Variables::DWELL.0]];
         for lane in &mut self.lanes {
             (lane.start, lane.slopes[0]) = (values[lane.variable], lane.slopes[6]);
+            lane.peak = lane.peak.max(lane.start.abs());
             rates.registers[lane.variable] = lane.start;
         }
         if !continued {
             self.evaluate(rates, 0.0, 0);
         }
+        let (is_forwards, nearest) = if limit > now { (true, now.next_up()) } else { (false, now.next_down()) };
         loop {
-            let floor = self.period * if self.short_steps < PATIENCE { SHORTEST } else { CRAWL };
-            let wanted = self.proposal.max(floor);
+            let floor = self.period * if self.short_steps < self.patience { SHORTEST } else { self.crawl };
+            let wanted = self.proposal.max(floor).max((nearest - now).abs());
             // Stretching a step by a hundredth avoids a sliver after it.
-            let end = if now + 1.01 * wanted >= limit { limit } else { (now + wanted).max(now.next_up()) };
-            let error = self.attempt(rates, end - now);
-            let forced = wanted <= floor || end <= now.next_up();
-            self.adapt(end - now, error);
-            if error <= 1.0 || forced {
+            let end = if 1.01 * wanted >= (limit - now).abs() { limit } else { now + wanted.copysign(limit - now) };
+            let forced = wanted <= floor || end == nearest;
+            let implicit = if self.is_stiff && is_forwards { self.attempt_implicit(rates, end - now) } else { None };
+            let error = implicit.unwrap_or_else(|| self.attempt(rates, end - now));
+            self.adapt((end - now).abs(), error);
+            if error <= 1.0 || forced && (implicit.is_some() || !is_forwards) {
+                if implicit.is_none() {
+                    self.fit_curves(end - now);
+                    self.suspect_steps += usize::from(end != limit && wanted < SUSPECT * self.period);
+                    self.is_stiff = self.suspect_steps >= BETWEEN_LOOKS;
+                    self.suspect_steps %= BETWEEN_LOOKS;
+                }
+                return end;
+            }
+            if forced {
+                // An explicit step that is too long for a stiff flow would blow up.
                 self.fit_curves(end - now);
+                self.attempt_implicit(rates, end - now);
                 return end;
             }
         }
+    }
+
+    /// The error of an implicit step over the tolerance, if the flow is stiff at this length. The curves are left as
+    /// they are if it is not, or if the step fails.
+    #[cold]
+    fn attempt_implicit(&mut self, rates: &mut Formulas, length: f64) -> Option<f64> {
+        let largest = self.lanes.iter().fold(f64::MIN_POSITIVE, |largest, lane| largest.max(lane.peak));
+        let reach = |lane: &Lane| lane.peak.max(LEAST_SHARE * (length * lane.slopes[0]).abs());
+        let scales: Vec<f64> = self.lanes.iter().map(|lane| lane.scale(reach(lane), largest)).collect();
+        let start: Vec<f64> = self.lanes.iter().map(|lane| lane.start).collect();
+        let mut rate = |elapsed: f64, state: &[f64], out: &mut [f64]| {
+            self.lanes.iter().zip(state).for_each(|(lane, value)| rates.registers[lane.variable] = *value);
+            self.load_given(elapsed, &mut rates.registers);
+            rates.program.run(&mut rates.registers);
+            for (index, (lane, out)) in self.lanes.iter().zip(out).enumerate() {
+                *out = if lane.resting { 0.0 } else { rates.value(index) };
+            }
+        };
+        let jacobian = Jacobian::new(&mut rate, &start, &scales);
+        let is_stiff = jacobian.fastest_rate() * length > 1.0;
+        let step = is_stiff.then(|| Radau::step(&mut rate, &jacobian, &start, &scales, length, self.tolerance));
+        self.is_stiff = is_stiff;
+        let Some(step) = step? else {
+            // Shorter steps let Newton's method converge, until explicit ones will do.
+            self.is_stiff = length > self.crawl * self.period;
+            return self.is_stiff.then_some(f64::INFINITY);
+        };
+        self.per_length = 1.0 / length;
+        for ((lane, [a, b, c]), slope) in self.lanes.iter_mut().zip(step.curves).zip(step.last_slopes) {
+            (lane.curve, lane.slopes[6]) = ([a, b, c, 0.0], slope);
+        }
+        Some(step.error)
     }
 
     /// Computes all stages, and returns the error over the tolerance.
@@ -179,18 +224,10 @@ impl Integrator {
         self.stage(rates, length, &STAGE_5);
         self.stage(rates, length, &STAGE_6);
         self.stage(rates, length, &RESULT);
-        let mut largest = f64::MIN_POSITIVE;
-        for lane in &mut self.lanes {
-            lane.peak = lane.peak.max(lane.start.abs());
-            largest = largest.max(lane.peak);
-        }
+        let largest = self.lanes.iter().fold(f64::MIN_POSITIVE, |largest, lane| largest.max(lane.peak));
         let mut worst = 0.0;
         for lane in &self.lanes {
-            let size = lane.peak.max(rates.registers[lane.variable].abs());
-            let scale = match lane.range {
-                Some(range) => size.max(LEAST_SHARE * range).min(range + SIZE_SHARE * size),
-                None => size + NEGLIGIBLE * largest,
-            };
+            let scale = lane.scale(lane.peak.max(rates.registers[lane.variable].abs()), largest);
             // A sum, unlike `max`, keeps a NaN.
             worst += (length * lane.blend(&ERROR)).abs() / scale;
         }
@@ -218,9 +255,9 @@ impl Integrator {
     fn adapt(&mut self, length: f64, error: f64) {
         const SAFETY: f64 = 0.85;
         const MOST_CHANGE: f64 = 5.0;
-        if self.proposal < CRAWL * self.period {
+        if self.proposal < self.crawl * self.period {
             self.short_steps += 1;
-        } else if error <= 1.0 && length >= RECOVERED * self.period {
+        } else if error <= 1.0 && length >= RECOVERED.max(2.0 * self.crawl) * self.period {
             self.short_steps = 0;
         }
         // A step that was cut short says little about a longer one.
@@ -228,7 +265,7 @@ impl Integrator {
             return;
         }
         let change = if error.is_nan() { 0.0 } else { SAFETY * error.powf(-0.2) };
-        let from = length.min(self.proposal.max(CRAWL * self.period));
+        let from = length.min(self.proposal.max(self.crawl * self.period));
         self.proposal = (from * change.clamp(1.0 / MOST_CHANGE, MOST_CHANGE)).min(LONGEST * self.period);
     }
 
@@ -247,9 +284,7 @@ impl Integrator {
     fn load_given(&self, elapsed: f64, values: &mut [f64]) {
         values[Variables::TIME.0] = self.clocks[0] + elapsed;
         values[Variables::DWELL.0] = self.clocks[1] + elapsed;
-        for input in &self.inputs {
-            values[input.variable.0] = input.curve.at(self.clocks[0] - self.origin + elapsed);
-        }
+        self.inputs.load(self.clocks[0], elapsed, values);
     }
 }
 

@@ -1,9 +1,12 @@
 //! The simulator: compiled locations, the taking of edges, and discrete steps.
 
-use super::guards::Guards;
-use super::integrator::Integrator;
-use crate::expr::{Expr, Program, VarId};
-use crate::model::{Equation, LocationId, Role, Timing, Variables};
+use std::sync::Arc;
+
+use super::code::{Code, EdgeCode, LocationCode};
+use super::integrator::{Integrator, seen_range};
+use super::sensitivities::{Passage, Sensitivities};
+use crate::expr::{Expr, Parameter, VarId};
+use crate::model::{LocationId, Role, Timing, Variables};
 use crate::{Automaton, Error, Result, Trace};
 
 /// Two instants this many periods apart are the same, so that rounding does not decide which comes first.
@@ -34,7 +37,7 @@ impl RunState {
         self.values[Variables::TIME.0]
     }
 
-    pub(super) fn dwell(&self) -> f64 {
+    pub(crate) fn dwell(&self) -> f64 {
         self.values[Variables::DWELL.0]
     }
 }
@@ -50,118 +53,80 @@ pub struct Switch {
     pub row: usize,
 }
 
-/// A program with registers of its own.
-pub(super) struct Formulas {
-    pub(super) program: Program,
-    pub(super) registers: Vec<f64>,
+/// Copies of the compiled code that runs have needed so far, at the present values of the parameters.
+pub(super) struct Loaded<'a> {
+    code: Arc<Code<'a>>,
+    parameters: Vec<f64>,
+    period: f64,
+    locations: Vec<Option<Box<LocationCode>>>,
+    edges: Vec<Option<Box<EdgeCode>>>,
 }
 
-impl Formulas {
-    fn new<'e>(variables: &Variables, expressions: impl IntoIterator<Item = &'e Expr>) -> Self {
-        let program = Program::new(variables.count(), expressions);
-        Self { registers: program.registers(1), program }
-    }
-}
-
-/// Equations that give values, and are applied all at once.
-struct Assignments {
-    targets: Vec<VarId>,
-    formulas: Formulas,
-}
-
-impl Assignments {
-    fn new<'e>(variables: &Variables, equations: impl Iterator<Item = &'e Equation> + Clone) -> Self {
-        let targets = equations.clone().map(|equation| equation.target).collect();
-        Self { targets, formulas: Formulas::new(variables, equations.map(|equation| &equation.value)) }
+impl Loaded<'_> {
+    #[inline]
+    pub(super) fn location(&mut self, location: LocationId) -> &mut LocationCode {
+        self.locations[location.0].get_or_insert_with(|| {
+            let mut code = self.code.location(location, &self.parameters);
+            code.guards.period = self.period;
+            code
+        })
     }
 
     #[inline]
-    fn apply(&mut self, values: &mut [f64]) {
-        if self.targets.is_empty() {
-            return;
-        }
-        let Formulas { program, registers } = &mut self.formulas;
-        registers[..values.len()].copy_from_slice(values);
-        program.run(registers);
-        for (target, &register) in self.targets.iter().zip(program.outputs()) {
-            values[target.0] = registers[register];
-        }
+    pub(super) fn edge(&mut self, index: usize) -> &mut EdgeCode {
+        self.edges[index].get_or_insert_with(|| self.code.edge(index, &self.parameters))
     }
-}
-
-/// The code of one location.
-pub(super) struct Compiled {
-    /// The rate of each of [`Variables::memory`]. Empty in a discrete model.
-    pub(super) rates: Formulas,
-    pub(super) guards: Guards,
-    /// What a row computes: the outputs, and in a discrete model the states too.
-    row: Assignments,
-}
-
-/// The code of each location, compiled when a run first enters it: a short run through a large model stays cheap.
-pub(super) struct Code<'a> {
-    automaton: &'a Automaton,
-    locations: Vec<Option<Box<Compiled>>>,
-}
-
-impl Code<'_> {
-    #[inline]
-    pub(super) fn of(&mut self, location: LocationId) -> &mut Compiled {
-        self.locations[location.0].get_or_insert_with(|| compile(self.automaton, location))
-    }
-}
-
-#[cold]
-fn compile(automaton: &Automaton, location: LocationId) -> Box<Compiled> {
-    let (variables, discrete) = (&automaton.variables, automaton.timing == Timing::Discrete);
-    let rates = if discrete { Vec::new() } else { automaton.rates(automaton.locations[location.0].mode) };
-    let flow = automaton.mode(location).flow.iter();
-    Box::new(Compiled {
-        rates: Formulas::new(variables, rates.iter().map(|(_, rate)| rate)),
-        guards: Guards::new(automaton, location),
-        row: Assignments::new(variables, flow.filter(|each| discrete || variables[each.target].role == Role::Output)),
-    })
 }
 
 /// Runs an automaton along the rows of traces. It is cheap to build, and one serves any number of runs.
 pub struct Simulator<'a> {
     pub(super) automaton: &'a Automaton,
-    pub(super) code: Code<'a>,
+    pub(super) loaded: Loaded<'a>,
     pub(super) integrator: Integrator,
-    /// For each edge, the variables that stand still in a pause that it begins.
-    pub(super) resting: Vec<Option<Vec<VarId>>>,
+    pub(super) sensitivities: Option<Box<Sensitivities<'a>>>,
     pub(super) follows_edges: bool,
     /// The steps that a run may take for each row, on average.
     pub(super) steps_a_row: usize,
-    inputs: Vec<VarId>,
+    pub(super) pause: f64,
     /// Each past sample with the sample after it, oldest first.
     shifts: Vec<(VarId, VarId)>,
     /// The states, derivatives and outputs.
     computed: Vec<VarId>,
     switches: Option<Vec<Switch>>,
-    /// Every variable before and after each of the switches, and whether it began a pause.
-    states: Option<(Vec<f64>, Vec<bool>)>,
-    scratch: Vec<f64>,
 }
 
 impl<'a> Simulator<'a> {
     /// A simulator that follows edges and does not record them.
     pub fn new(automaton: &'a Automaton) -> Self {
+        let parameters: Vec<f64> = automaton.parameters.iter().map(|parameter| parameter.value).collect();
+        Self::at(Arc::new(Code::new(automaton, |_| false)), &parameters)
+    }
+
+    /// The same for compiled code, with a value for each of its automaton's parameters.
+    pub(crate) fn at(code: Arc<Code<'a>>, parameters: &[f64]) -> Self {
+        let automaton = code.automaton;
         let variables = &automaton.variables;
         let shift = |id| if let Role::Past { of } = variables[id].role { Some((id, of)) } else { None };
+        let mut integrator = Integrator::new(variables, automaton.period, |id| seen_range(automaton, id));
+        let delays = variables.delayed().map(|(.., delay)| value_at(automaton, delay, parameters));
+        integrator.inputs.set_delays(delays);
         Self {
             automaton,
-            code: Code { automaton, locations: automaton.locations.iter().map(|_| None).collect() },
-            integrator: Integrator::new(automaton),
-            resting: vec![None; automaton.edges.len()],
+            loaded: Loaded {
+                code,
+                parameters: parameters.to_vec(),
+                period: automaton.period,
+                locations: vec![None; automaton.locations.len()],
+                edges: vec![None; automaton.edges.len()],
+            },
+            integrator,
+            sensitivities: None,
             follows_edges: true,
             steps_a_row: usize::MAX,
-            inputs: variables.inputs(),
+            pause: automaton.pause(),
             shifts: (0..variables.count()).rev().map(VarId).filter_map(shift).collect(),
             computed: variables.with_role(|role| matches!(role, Role::State | Role::Output | Role::Derivative { .. })),
             switches: None,
-            states: None,
-            scratch: Vec::new(),
         }
     }
 
@@ -171,9 +136,21 @@ impl<'a> Simulator<'a> {
     }
 
     /// Makes a run count as diverged once it takes more than this many steps a row. A fit tries constants that make
-    /// a model stiff or chatter, and has no time for those.
+    /// a model chatter, and has no time for those.
     pub(crate) fn limit_steps(&mut self, steps_a_row: usize) {
+        /// A flow that slides along a jump crawls with this share of the steps, and tries others with the rest.
+        const CRAWLING: f64 = 0.25;
         self.steps_a_row = steps_a_row;
+        self.integrator.crawl = self.integrator.crawl.max(1.0 / (CRAWLING * steps_a_row as f64));
+    }
+
+    /// Runs a model with continuous switching as if it had this period. A longer one makes pauses longer, and so
+    /// chattering cheaper.
+    pub(crate) fn set_period(&mut self, period: f64) {
+        if self.automaton.timing == Timing::Continuous {
+            self.pause = self.automaton.pause() * period / self.automaton.period;
+            (self.integrator.period, self.loaded.period) = (period, period);
+        }
     }
 
     /// With `false`, runs stay in their location whatever the guards say.
@@ -186,26 +163,23 @@ impl<'a> Simulator<'a> {
         self.switches = Some(Vec::new());
     }
 
-    /// Records the switches, and the states around each.
-    pub(crate) fn record_states(&mut self) {
-        self.record_switches();
-        self.states = Some(Default::default());
-    }
-
-    /// Every variable before and after a switch whose states were recorded.
-    pub(crate) fn states_around(&self, switch: usize) -> [&[f64]; 2] {
-        let (count, values) = (self.automaton.variables.count(), self.states.as_ref().map_or(&[][..], |own| &own.0));
-        [0, 1].map(|side| &values[(2 * switch + side) * count..][..count])
-    }
-
-    /// Whether a switch whose states were recorded began a pause.
-    pub(crate) fn begins_pause(&self, switch: usize) -> bool {
-        self.states.as_ref().is_some_and(|(_, pauses)| pauses[switch])
-    }
-
     /// The edges that the latest [`Self::advance`] took, if they are recorded.
     pub fn switches(&self) -> &[Switch] {
         self.switches.as_deref().unwrap_or_default()
+    }
+
+    /// Makes the next run carry its sensitivities: by the values that `start` have at first, and then by the `free`
+    /// parameters. `sizes` are the ranges of the variables.
+    pub(crate) fn differentiate(&mut self, start: &[VarId], free: &[usize], sizes: &[f64]) {
+        let Loaded { code, parameters, .. } = &self.loaded;
+        let new = || Box::new(Sensitivities::new(code.clone(), parameters, self.integrator.inputs.held(), sizes));
+        self.sensitivities.get_or_insert_with(new).begin(start, free);
+    }
+
+    /// The sensitivities of a variable where the run stands. Empty if it carries none.
+    #[inline]
+    pub(crate) fn sensitivities(&self, id: VarId) -> &[f64] {
+        self.sensitivities.as_ref().map_or(&[], |sensitivities| sensitivities.of(id))
     }
 
     /// Runs `state`, which stands at row `from` of `trace`, to row `to`, and hands each row after `from` to `on_row`.
@@ -223,9 +197,20 @@ impl<'a> Simulator<'a> {
         to: usize,
         mut on_row: impl FnMut(usize, &RunState),
     ) -> Result<()> {
+        self.run(state, trace, from, to, |row, state, _| on_row(row, state))
+    }
+
+    /// The same, and `on_row` also gets the simulator, to ask it for sensitivities.
+    pub(crate) fn run(
+        &mut self,
+        state: &mut RunState,
+        trace: &Trace,
+        from: usize,
+        to: usize,
+        mut on_row: impl FnMut(usize, &RunState, &Self),
+    ) -> Result<()> {
         self.switches.iter_mut().for_each(Vec::clear);
-        self.states.iter_mut().for_each(|states| *states = Default::default());
-        self.read_row(state, trace, from);
+        self.stand_at(state, trace, from);
         if self.automaton.timing != Timing::Discrete {
             return self.integrate(state, trace, from, to, &mut on_row);
         }
@@ -233,11 +218,12 @@ impl<'a> Simulator<'a> {
             for (older, newer) in &self.shifts {
                 state.values[older.0] = state.values[newer.0];
             }
+            self.sensitivities.iter_mut().for_each(|sensitivities| sensitivities.shift(&self.shifts));
             state.values[Variables::DWELL.0] += trace.time()[row] - state.time();
-            self.read_row(state, trace, row);
-            self.take_edges(state, row);
+            self.integrator.inputs.read_row(trace, row, &mut state.values);
+            self.take_edges(state, trace, row);
             self.compute_row(state)?;
-            on_row(row, state);
+            on_row(row, state, self);
         }
         Ok(())
     }
@@ -247,30 +233,40 @@ impl<'a> Simulator<'a> {
     /// A model with no state also checks its guards, since nothing but the location carries over into its rows.
     pub fn settle(&mut self, state: &mut RunState, trace: &Trace, row: usize) -> Result<()> {
         let variables = &self.automaton.variables;
-        self.read_row(state, trace, row);
+        self.stand_at(state, trace, row);
         if self.computed.iter().all(|id| variables[*id].role == Role::Output) {
-            self.take_edges(state, row);
+            self.take_edges(state, trace, row);
         }
-        for equation in &self.automaton.mode(state.location).flow {
-            if variables[equation.target].role == Role::Output {
-                state.values[equation.target.0] = equation.value.eval(&state.values);
-            }
-        }
+        // The states of a discrete model are those of this row already.
+        let is_state = |id: &&VarId| self.automaton.timing == Timing::Discrete && variables[**id].role == Role::State;
+        let states: Vec<(VarId, f64)> =
+            self.computed.iter().filter(is_state).map(|id| (*id, state.values[id.0])).collect();
+        self.loaded.location(state.location).row.apply(&mut state.values);
+        states.into_iter().for_each(|(id, value)| state.values[id.0] = value);
+        self.sensitivities.iter_mut().for_each(|sensitivities| sensitivities.row(state, true));
         self.require_finite(state)
     }
 
-    /// Sets time and the inputs to those of a row.
+    fn stand_at(&mut self, state: &mut RunState, trace: &Trace, row: usize) {
+        self.integrator.restart();
+        self.integrator.inputs.read_row(trace, row, &mut state.values);
+        self.sensitivities.iter_mut().for_each(|sensitivities| sensitivities.stand_at(state));
+    }
+
+    /// Carries the sensitivities along the flow, up to `state`.
     #[inline]
-    pub(super) fn read_row(&self, state: &mut RunState, trace: &Trace, row: usize) {
-        state.values[Variables::TIME.0] = trace.time()[row];
-        for &input in &self.inputs {
-            state.values[input.0] = trace.column(input)[row];
+    pub(super) fn carry(&mut self, state: &RunState) {
+        if let Some(sensitivities) = &mut self.sensitivities {
+            sensitivities.flow(state);
         }
     }
 
     #[inline]
     pub(super) fn compute_row(&mut self, state: &mut RunState) -> Result<()> {
-        self.code.of(state.location).row.apply(&mut state.values);
+        self.loaded.location(state.location).row.apply(&mut state.values);
+        if let Some(sensitivities) = &mut self.sensitivities {
+            sensitivities.row(state, false);
+        }
         self.require_finite(state)
     }
 
@@ -290,18 +286,13 @@ impl<'a> Simulator<'a> {
 
     /// Checks the guards and takes the chain of edges that follows. Returns whether there was one.
     #[inline]
-    pub(super) fn take_edges(&mut self, state: &mut RunState, row: usize) -> bool {
+    pub(super) fn take_edges(&mut self, state: &mut RunState, trace: &Trace, row: usize) -> bool {
         let mut taken = false;
         while self.follows_edges
-            && let Some(edge) = self.code.of(state.location).guards.enabled(&state.values)
+            && let Some(edge) = self.loaded.location(state.location).guards.enabled(&state.values)
         {
             let repeated = self.note_edge(state, edge, taken);
-            self.states.iter_mut().for_each(|(values, _)| values.extend(&state.values));
-            self.take(state, edge, row);
-            if let Some((values, pauses)) = &mut self.states {
-                values.extend(&state.values);
-                pauses.push(repeated && self.automaton.timing == Timing::Continuous);
-            }
+            self.take(state, edge, trace, row, repeated);
             taken = true;
             if repeated {
                 state.paused_by = (self.automaton.timing == Timing::Continuous).then_some(edge);
@@ -316,7 +307,7 @@ impl<'a> Simulator<'a> {
         if !chained {
             let continuous = self.automaton.timing == Timing::Continuous;
             // The margin keeps a pause that has just ended from counting as less than a pause.
-            let memory = self.automaton.pause() - 2.0 * SAME_INSTANT * self.automaton.period;
+            let memory = self.pause - 2.0 * SAME_INSTANT * self.automaton.period;
             let dwell = state.dwell();
             state.recent.retain_mut(|(_, age)| {
                 *age += dwell;
@@ -328,17 +319,24 @@ impl<'a> Simulator<'a> {
         repeated
     }
 
-    fn take(&mut self, state: &mut RunState, index: usize, row: usize) {
-        let edge = &self.automaton.edges[index];
-        self.scratch.clear();
-        self.scratch.extend(edge.reset.iter().map(|equation| equation.value.eval(&state.values)));
-        for (equation, value) in edge.reset.iter().zip(&self.scratch) {
-            state.values[equation.target.0] = *value;
-        }
-        state.location = edge.to;
+    fn take(&mut self, state: &mut RunState, edge: usize, trace: &Trace, row: usize, repeated: bool) {
+        self.carry(state);
+        self.loaded.edge(edge).reset.apply(&mut state.values);
+        state.location = self.automaton.edges[edge].to;
         state.values[Variables::DWELL.0] = 0.0;
+        if let Some(sensitivities) = &mut self.sensitivities {
+            let guards = &mut self.loaded.location(state.location).guards;
+            let passage = Passage { edge, trace, row, inputs: &self.integrator.inputs };
+            sensitivities.switch(passage, state, |ahead| repeated || guards.enabled(ahead).is_some());
+        }
         if let Some(switches) = &mut self.switches {
-            switches.push(Switch { edge: index, time: state.time(), row });
+            switches.push(Switch { edge, time: state.time(), row });
         }
     }
+}
+
+/// The value of an expression that reads no variable, with the automaton's parameters at `values`.
+pub(super) fn value_at(automaton: &Automaton, expr: &Expr, values: &[f64]) -> f64 {
+    let index = |parameter: &Parameter| automaton.parameters.iter().position(|each| each.name == parameter.name);
+    expr.substitute_parameters(&|parameter| Some(Expr::Const(values[index(parameter)?]))).eval(&[])
 }

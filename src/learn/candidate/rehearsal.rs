@@ -5,11 +5,12 @@
 
 use rayon::prelude::*;
 
+use crate::estimate::shooting::STEPS_A_ROW;
+use crate::estimate::{DEFAULT_WARMUP, Outset};
 use crate::learn::polish::FAR_OFF;
 use crate::learn::prepare::Data;
-use crate::learn::runs::STEPS_A_ROW;
 use crate::numeric::{mean, spread};
-use crate::simulate::{DEFAULT_WARMUP, Outset, Simulator};
+use crate::simulate::Simulator;
 use crate::{Automaton, Trace};
 
 /// Enough starts to fall in most phases of a cycle.

@@ -2,10 +2,11 @@
 
 use super::edges::Edges;
 use super::{Needs, Stretch, raise, seen_size};
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, Parameter, VarId};
 use crate::learn::prepare::Data;
-use crate::learn::switches::{Dynamics, Stepper};
+use crate::learn::switches::STEP_TOLERANCES;
 use crate::model::{LocationId, Role, Timing, Variables};
+use crate::simulate::{Dynamics, Stepper};
 use crate::{Automaton, Trace};
 
 /// These halvings locate a switch to a billionth of the time between two rows.
@@ -17,7 +18,7 @@ pub(super) struct Course<'a> {
     pub data: &'a Data,
     edges: Edges<'a>,
     /// For each mode. Parameter `i` is the push on its equation `i`.
-    dynamics: Vec<Dynamics<'a>>,
+    dynamics: Vec<Dynamics>,
     memory: Vec<VarId>,
     inputs: Vec<VarId>,
 }
@@ -35,13 +36,14 @@ impl<'a> Course<'a> {
     pub fn new(automaton: &'a Automaton, data: &'a Data) -> Self {
         let variables = &automaton.variables;
         let sizes: Vec<f64> = variables.iter().map(|(id, _)| seen_size(automaton, &Expr::Var(id))).collect();
+        let pushes: Vec<_> =
+            (0..automaton.modes[0].flow.len()).map(|i| Parameter::new(format!("push {i}"), 0.0)).collect();
+        let names: Vec<&str> = pushes.iter().map(|push| push.name.as_str()).collect();
         let dynamics = automaton.modes.iter().map(|mode| {
-            let pushed = mode
-                .flow
-                .iter()
-                .zip(variables.count()..)
-                .map(|(own, push)| (own.target, own.value.clone() + Expr::Var(VarId(push))));
-            Dynamics::on(data, &sizes, true, &pushed.collect::<Vec<_>>(), mode.flow.len())
+            let pushed = mode.flow.iter().zip(&pushes);
+            let pushed =
+                pushed.map(|(each, push)| (each.target, each.value.clone() + Expr::Param(push.clone().into())));
+            Dynamics::new(variables, &pushed.collect::<Vec<_>>(), &names, (data.period, &sizes, STEP_TOLERANCES[0]))
         });
         let (memory, inputs) = (variables.memory(), variables.inputs());
         Self { automaton, data, edges: Edges::new(automaton), dynamics: dynamics.collect(), memory, inputs }
@@ -188,16 +190,10 @@ impl<'a> Runner<'a> {
         let (course, values) = (self.course, &mut place.values);
         let mode = course.automaton.locations[location.0].mode.0;
         let stepper = &mut self.steppers[mode];
-        for (index, push) in pushes.iter().enumerate() {
-            stepper.set_parameter(index, *push);
-            raise(&mut needs.flows[mode][index], push.abs());
-        }
-        stepper.place_between(place.row, values[Variables::TIME.0]);
-        stepper.memory.iter_mut().zip(&course.memory).for_each(|(own, id)| *own = values[id.0]);
+        needs.flows[mode].iter_mut().zip(pushes).for_each(|(needed, push)| raise(needed, push.abs()));
+        stepper.set_parameters(pushes);
+        stepper.place_between(place.row, values);
         stepper.advance(to);
-        stepper.memory.iter().zip(&course.memory).for_each(|(own, id)| values[id.0] = *own);
-        values[Variables::DWELL.0] += to - values[Variables::TIME.0];
-        values[Variables::TIME.0] = to;
-        course.inputs.iter().zip(stepper.inputs_at(place.row, to)).for_each(|(id, value)| values[id.0] = value);
+        values.copy_from_slice(stepper.values());
     }
 }

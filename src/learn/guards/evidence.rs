@@ -10,10 +10,11 @@ use rayon::prelude::*;
 use super::Taste;
 use crate::expr::{Expr, VarId};
 use crate::learn::modes::Problem;
-use crate::learn::switches::{Dynamics, Segmentation, Stepper, Switch, follows_step};
+use crate::learn::switches::{Segmentation, Switch, dynamics, follows_step};
 use crate::model::{Role, Timing, Variables};
 use crate::numeric::size;
 use crate::numeric::{least_by, median, spread};
+use crate::simulate::{Dynamics, Stepper};
 
 /// The narrowest half-width of a bracket, in periods. A plane through narrower ones is lost in rounding.
 const NARROWEST: f64 = 1e-3;
@@ -60,7 +61,7 @@ pub(super) struct Evidence<'a> {
     pub terms: Vec<Expr>,
     /// The range of each term.
     pub sizes: Vec<f64>,
-    dynamics: Vec<Dynamics<'a>>,
+    dynamics: Vec<Dynamics>,
     memory: Vec<VarId>,
     stays: Vec<Stay>,
     /// For each mode, the half-width that the levels start from and the one that they end at.
@@ -101,7 +102,7 @@ impl<'a> Evidence<'a> {
             taste,
             terms: terms(problem),
             sizes: Vec::new(),
-            dynamics: found.flows.iter().map(|flow| Dynamics::of(problem, flow)).collect(),
+            dynamics: found.flows.iter().map(|flow| dynamics(problem, flow)).collect(),
             memory: problem.data.variables().memory(),
             stays: Vec::new(),
             widths: Vec::new(),
@@ -160,7 +161,7 @@ impl<'a> Evidence<'a> {
             let dynamics = &self.dynamics[self.found.visits[visit + side].mode];
             let mut stepper = Stepper::new(dynamics, &self.problem.data.traces[trace]);
             stepper.place(anchor.row, &anchor.memory);
-            stepper.state_at(time)
+            stepper.state_at(time).to_vec()
         };
         state[Variables::DWELL.0] = if side == 0 { time - self.entered(visit) } else { 0.0 };
         state

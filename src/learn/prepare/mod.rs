@@ -3,14 +3,13 @@
 mod clean;
 mod grid;
 mod interpolate;
-mod noise;
 mod probes;
 mod thin;
 
+pub(super) use crate::estimate::noise::Noise;
 pub(super) use grid::Grid;
-pub(super) use noise::Noise;
 pub(super) use probes::{Level, MOST_BLUR, Probes, natural_stride, read_by};
-pub(super) use thin::{STEP, Thinned, swing};
+pub(super) use thin::{Thinned, swing};
 
 use rayon::prelude::*;
 

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use super::grid::{NODES, averaged};
 use super::interpolate::MOST_DEGREE;
-use super::noise::difference_weights;
 use super::{Data, Grid, TOLERANCE_IN_SIGMAS};
+use crate::estimate::noise::difference_weights;
 use crate::expr::{Expr, Program, VarId};
 use crate::numeric::{dot, mean, median, quantile, spread};
 

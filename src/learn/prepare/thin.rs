@@ -7,14 +7,13 @@ use crate::Trace;
 use crate::expr::VarId;
 use crate::model::{Role, Timing};
 use crate::numeric::{mean, median};
+use crate::simulate::STEP;
 
 /// Thinned traces keep at least this many rows in all, and that many in the time that a signal takes to swing.
 const LEAST_ROWS: usize = 2000;
 const ROWS_A_SWING: usize = 32;
 /// To match a coarser trace, they go down to this many.
 const FEWEST_A_SWING: usize = 4;
-/// A held input that changes by this share of its range at once may cause a switch, so that row is kept.
-pub(in crate::learn) const STEP: f64 = 0.1;
 
 /// The estimates of noise before and after averaging differ by less than this factor if it is white.
 const COLOURED: f64 = 1.5;

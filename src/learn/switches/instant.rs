@@ -3,12 +3,12 @@
 //! The flow before is followed forwards and the flow after backwards. The switch is where the rows change sides and
 //! the most variables meet. Those that don't meet there are reset.
 
-use super::stepper::{Dynamics, Stepper};
 use super::{Anchor, Switch, Visit};
 use crate::Trace;
 use crate::learn::modes::Problem;
 use crate::model::Role;
 use crate::numeric::least_by;
+use crate::simulate::{Dynamics, Stepper};
 
 /// A variable jumps if it misses by more than six standard deviations, which is this much squared.
 const JUMP: f64 = 36.0;
@@ -47,10 +47,11 @@ impl<'a> Path<'a> {
         for rows in [(middle..=last).collect::<Vec<_>>(), (first..middle).rev().collect()] {
             path.stepper.place(anchor.row, &anchor.memory);
             for row in rows {
-                path.stepper.sample(row);
-                path.memory[(row - first) * size..][..size].copy_from_slice(&path.stepper.memory);
+                let state = path.stepper.state_at(trace.time()[row]);
+                let memory = side.dynamics.memory.iter().map(|id| state[id.0]);
+                path.memory[(row - first) * size..].iter_mut().zip(memory).for_each(|(kept, value)| *kept = value);
                 for (i, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
-                    let residual = (trace.column(*id)[row] - path.stepper.signal(i)) / side.scales[i];
+                    let residual = (trace.column(*id)[row] - state[id.0]) / side.scales[i];
                     // The loss grows slowly, so that a wild row decides nothing but still prefers the nearer path.
                     path.costs[row - first] += PLAUSIBLE * (residual * residual / PLAUSIBLE).min(f64::MAX).ln_1p();
                 }
@@ -63,17 +64,17 @@ impl<'a> Path<'a> {
         &self.memory[(row - self.first) * self.size..][..self.size]
     }
 
-    fn at(&mut self, row: usize, time: f64) -> &[f64] {
+    fn at(&mut self, row: usize, time: f64) -> impl Iterator<Item = f64> {
         self.stepper.place(row, &self.memory[(row - self.first) * self.size..][..self.size]);
         self.stepper.advance(time);
-        &self.stepper.memory
+        self.stepper.memory()
     }
 }
 
 /// A mode as the search needs it.
 #[derive(Clone, Copy)]
 pub(super) struct Side<'a> {
-    pub dynamics: &'a Dynamics<'a>,
+    pub dynamics: &'a Dynamics,
     /// The typical residual of each state and output.
     pub scales: &'a [f64],
 }
@@ -239,12 +240,7 @@ impl Search<'_> {
 
     /// The gaps at a time in or near the interval after `row`.
     fn gaps_at(&mut self, row: usize, time: f64) -> Vec<f64> {
-        self.after
-            .at(row + 1, time)
-            .iter()
-            .zip(self.before.at(row, time))
-            .map(|(after, before)| after - before)
-            .collect()
+        self.after.at(row + 1, time).zip(self.before.at(row, time)).map(|(after, before)| after - before).collect()
     }
 
     /// The likely instants after `row`, with the gaps taken as straight: where all are least, and where each closes.

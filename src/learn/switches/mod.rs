@@ -3,7 +3,6 @@
 mod instant;
 mod of_runs;
 mod regroup;
-mod stepper;
 mod stretches;
 mod timing;
 
@@ -12,14 +11,14 @@ use std::ops::{Range, RangeInclusive};
 use rayon::prelude::*;
 
 use self::instant::Side;
-pub(super) use self::stepper::{Dynamics, Stepper};
-use self::stretches::{Stretch, Stretches};
+use self::stretches::Stretch;
 pub(super) use self::timing::follows_step;
 use super::modes::{Flow, Labelling, Problem, Run};
 use super::prepare::{MOST_BLUR, TOLERANCE_IN_SIGMAS};
 use crate::expr::VarId;
 use crate::model::Variables;
 use crate::numeric::{mean, spread};
+use crate::simulate::Dynamics;
 
 /// Flows whose error is within this factor of the noise may be the true ones.
 pub(super) const NEAR_NOISE: f64 = 1.25;
@@ -240,7 +239,7 @@ impl Segmentation {
 
     fn locate(&mut self, problem: &Problem) {
         let margin = (problem.data.depth() + 1) * problem.grid.stride + 1;
-        let dynamics: Vec<Dynamics> = self.flows.iter().map(|flow| Dynamics::of(problem, flow)).collect();
+        let dynamics: Vec<Dynamics> = self.flows.iter().map(|flow| dynamics(problem, flow)).collect();
         self.join(problem, |found, left, right| {
             let side = |visit: &Visit| Side { dynamics: &dynamics[visit.mode], scales: &found.scales[visit.mode] };
             instant::locate(problem, [side(left), side(right)], left, right, margin)
@@ -296,8 +295,8 @@ impl Segmentation {
         if *right.rows.start() > row && !memory.is_empty() && before.iter().all(|x| x.is_finite()) {
             let rows = *right.rows.start()..=(right.rows.start() + 2 * problem.data.depth()).min(*right.rows.end());
             let stretch = Stretch { trace: left.trace, rows: row..=*rows.end() };
-            let pieces = Stretches::new(problem, &self.flows[right.mode], vec![stretch]);
-            after = pieces.fit_starts(&self.scales[right.mode], vec![after]).starts.remove(0);
+            let (flow, noise) = (&self.flows[right.mode], &self.scales[right.mode]);
+            after = stretches::fit_starts(problem, flow, &[stretch], noise, vec![after]).starts.remove(0);
         }
         let tolerance = TOLERANCE_IN_SIGMAS * problem.data.depth() as f64;
         let jumps = (0..memory.len()).map(|i| (after[i] - before[i]).abs() > tolerance * variances[i].sqrt()).collect();
@@ -396,4 +395,15 @@ fn anchor_on_grid(problem: &Problem, visit: &mut Visit, resolutions: &[f64]) {
         }
     };
     visit.anchors = [anchor(inner.clone().find(known)), anchor(inner.clone().rfind(known))];
+}
+
+/// The error that a step along a flow may make, as a share of a variable's range: on exact data, and on noisy data.
+pub(super) const STEP_TOLERANCES: [f64; 2] = [1e-9, 1e-7];
+
+/// A flow of differential equations, compiled to be followed in either direction.
+pub(super) fn dynamics(problem: &Problem, flow: &Flow) -> Dynamics {
+    let targets = problem.groups.iter().flat_map(|group| group.targets.iter().copied());
+    let equations: Vec<_> = targets.zip(flow.iter().flatten().map(|formula| formula.value())).collect();
+    let tolerance = STEP_TOLERANCES[usize::from(!problem.is_exact())];
+    Dynamics::new(problem.data.variables(), &equations, &[], (problem.data.period, &problem.grid.sizes, tolerance))
 }

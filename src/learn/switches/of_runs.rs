@@ -6,8 +6,9 @@ use std::ops::RangeInclusive;
 
 use super::{Anchor, Segmentation, Switch, Visit};
 use crate::Automaton;
+use crate::estimate::shooting::STEPS_A_ROW;
 use crate::learn::guards::Structure;
-use crate::learn::runs::{Outset, Runs, STEPS_A_ROW};
+use crate::learn::runs::{Outset, Runs};
 use crate::model::{LocationId, Variables};
 use crate::simulate::Simulator;
 

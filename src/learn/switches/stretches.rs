@@ -7,14 +7,17 @@ use std::ops::RangeInclusive;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::stepper::{Dynamics, Stepper};
 use super::{Anchor, Segmentation, Visit};
-use crate::expr::VarId;
+use crate::Automaton;
+use crate::estimate::shooting::{Engine, Settings, Shooting};
 use crate::learn::modes::{Flow, Problem};
-use crate::learn::parameters::{Parameters, Template};
-use crate::learn::slopes::{self, Slopes};
+use crate::learn::parameters::Parameters;
+use crate::learn::polish::settings;
+use crate::learn::runs::Outset;
+use crate::model::{Bounds, Definition, Equation, Location, LocationId, Mode, ModeId, Start, Timing, Variables};
 use crate::numeric::least_squares::Factor;
-use crate::numeric::multiple_shooting::{Estimate, Fit, Pieces};
+use crate::numeric::residuals::cost;
+use crate::numeric::solver::{Blocks, Solution, Solver, Stop};
 use crate::numeric::spread;
 
 /// A stretch spans at most this many samples of the grid. Longer ones make unstable flows hard to fit.
@@ -22,7 +25,7 @@ const STRETCH_SAMPLES: usize = 40;
 /// The most rows of one mode that its flow is fitted to here. The joint fit takes more.
 const MOST_ROWS: usize = 10_000;
 /// From the probes' flow, Gauss-Newton converges in about this many steps.
-const STEPS: usize = 4;
+const STOP: Stop = Stop::after(4);
 
 /// Rows of one trace that one run covers.
 #[derive(Debug, Clone)]
@@ -31,111 +34,99 @@ pub(super) struct Stretch {
     pub rows: RangeInclusive<usize>,
 }
 
-/// The stretches of one mode.
-pub(super) struct Stretches<'a> {
-    problem: &'a Problem<'a>,
-    parameters: Parameters<'a>,
-    templates: Vec<(VarId, Template)>,
-    stretches: Vec<Stretch>,
+/// The automaton that has one flow and no edge.
+fn lone_mode(problem: &Problem, parameters: &Parameters, flow: Vec<Equation>) -> Automaton {
+    let (data, name) = (problem.data, "only".to_owned());
+    let seen = problem.grid.sizes.iter().map(|&size| Bounds { low: 0.0, high: size }).collect();
+    let definition = Definition {
+        name: name.clone(),
+        layout: Default::default(),
+        variables: data.variables().clone(),
+        parameters: parameters.named.clone(),
+        timing: if data.is_discrete() { Timing::Discrete } else { Timing::Continuous },
+        period: data.period,
+        horizon: data.period,
+        modes: vec![Mode { name: name.clone(), flow }],
+        locations: vec![Location { name, mode: ModeId(0), seen }],
+        edges: Vec::new(),
+        start: Start { location: LocationId(0), values: vec![0.0; data.variables().count()] },
+        accuracy: Vec::new(),
+    };
+    Automaton::unchecked(definition)
 }
 
-pub(in crate::learn) struct Model<'a> {
-    dynamics: Dynamics<'a>,
-    /// The flow, linearised in so many parameters. `None` if no slopes are wanted.
-    linearised: Option<(slopes::Flow, usize)>,
+fn shooting<'e, 'a>(problem: &'e Problem, engine: &'e Engine<'a>, stretches: &[Stretch]) -> Shooting<'e, 'a> {
+    let start = vec![0.0; problem.data.variables().memory().len()];
+    let interval = |Stretch { trace, rows }: &Stretch| {
+        let outset =
+            Outset { trace: *trace, row: *rows.start(), location: LocationId(0), start: start.clone(), dwell: 0.0 };
+        outset.interval(problem.data, *rows.end())
+    };
+    let settings = Settings { follows_edges: false, ..settings(problem, false) };
+    Shooting { engine, traces: &problem.data.traces, intervals: stretches.iter().map(interval).collect(), settings }
 }
 
-impl<'a> Stretches<'a> {
-    pub fn new(problem: &'a Problem<'a>, flow: &Flow, stretches: Vec<Stretch>) -> Self {
-        let mut parameters = Parameters::new(problem);
-        let templates = parameters.flow(flow);
-        Self { problem, parameters, templates, stretches }
-    }
+/// Fits the start of each stretch, with the flow as it is.
+pub(super) fn fit_starts(
+    problem: &Problem,
+    flow: &Flow,
+    stretches: &[Stretch],
+    noise: &[f64],
+    starts: Vec<Vec<f64>>,
+) -> Solution {
+    let automaton = lone_mode(problem, &Parameters::new(problem), crate::learn::candidate::mode(problem, 0, flow).flow);
+    let engine = Engine::new(&automaton, problem.grid.sizes.clone());
+    let solver = Solver { blocks: &shooting(problem, &engine, stretches), noise, ranges: &[] };
+    let mut solution = solver.begin(Vec::new(), starts);
+    solver.descend(&mut solution, &[], STOP);
+    solution
+}
 
-    /// Fits the start of each stretch, with the flow as it is.
-    pub fn fit_starts(&self, noise: &[f64], starts: Vec<Vec<f64>>) -> Estimate {
-        let fit = Fit { pieces: self, noise, sizes: &self.parameters.sizes, erratic: &[] };
-        let mut estimate = fit.begin(self.parameters.values.clone(), starts);
-        fit.descend(&mut estimate, &[], STEPS);
-        estimate
-    }
+/// The state at the first and at the last row of a stretch, with its uncertainty.
+fn anchors(shooting: &Shooting, solution: &Solution, block: usize, redundancy: f64) -> [Anchor; 2] {
+    let (start, interval, scales) = (&solution.starts[block], &shooting.intervals[block], &solution.residuals.scales);
+    let (mut runner, size) = (shooting.runner(&solution.parameters, Some(&[])), start.len());
+    let mut matrix = shooting.run(&mut runner, block, start);
+    let ids: Vec<_> = interval.unknowns.iter().map(|unknown| unknown.id).collect();
+    let transition = DMatrix::from_fn(size, size, |i, j| runner.simulator.sensitivities(ids[i])[j]);
+    let end = runner.end.map_or(vec![f64::NAN; size], |end| ids.iter().map(|id| end.values[id.0]).collect());
+    let sizes = &shooting.engine.sizes;
+    matrix.row_iter_mut().zip(scales.iter().cycle()).for_each(|(mut row, scale)| row /= *scale);
+    // Whatever the rows leave open still lies within its range.
+    let known = matrix.nrows();
+    let mut matrix = matrix.remove_column(size).resize_vertically(known + size, 0.0);
+    (0..size).for_each(|i| matrix[(known + i, i)] = 1.0 / sizes[ids[i].0]);
+    let mut root = DMatrix::identity(size, size);
+    Factor::of(matrix).matrix().solve_upper_triangular_mut(&mut root);
+    // A stable flow forgets its start, but not the error in its coefficients.
+    let relative = shooting.engine.signals.iter().zip(scales).map(|(id, scale)| scale / sizes[id.0]);
+    let least = relative.fold(f64::INFINITY, f64::min).powi(2) / interval.rows() as f64;
+    let variances = |root: &DMatrix<f64>| {
+        (0..size).map(|i| redundancy * (root.row(i).norm_squared() + least * sizes[ids[i].0].powi(2))).collect()
+    };
+    [
+        Anchor { row: interval.first(), memory: start.clone(), variances: variances(&root) },
+        Anchor { row: interval.last, memory: end, variances: variances(&(transition * &root)) },
+    ]
+}
 
-    /// A piece's matrix as in [`Pieces::run`], and the memory at its last row with its slopes.
-    fn follow(&self, model: &Model, piece: usize, start: &[f64]) -> (DMatrix<f64>, Vec<f64>, Option<Slopes<'a>>) {
-        let (Stretch { trace, rows }, data) = (&self.stretches[piece], self.problem.data);
-        let (trace, signals) = (&data.traces[*trace], data.variables().predicted());
-        let unknowns = model.linearised.as_ref().map_or(0, |(_, free)| start.len() + free);
-        let mut slopes = model.linearised.as_ref().map(|(flow, free)| {
-            Slopes::new(data, &self.problem.grid.sizes, std::slice::from_ref(flow), &model.dynamics.memory, *free)
+/// The samples of the grid within the stretches, each with every variable in its middle row.
+fn states(problem: &Problem, shooting: &Shooting, solution: &Solution) -> Vec<(usize, Vec<f64>)> {
+    let simulator = || shooting.runner(&solution.parameters, None).simulator;
+    let each =
+        shooting.intervals.par_iter().zip(&solution.starts).map_init(simulator, |simulator, (interval, start)| {
+            let mut states = Vec::new();
+            interval.run(simulator, &shooting.traces[interval.trace], start, |row, state, _| {
+                let sample = problem.grid.sample(interval.trace, row);
+                if problem.grid.row(interval.trace, sample) == row {
+                    let mut values = state.values.clone();
+                    values[Variables::DWELL.0] = 0.0;
+                    states.push((sample, values));
+                }
+            });
+            states
         });
-        let (mut stepper, mut from) = (Stepper::new(&model.dynamics, trace), Vec::new());
-        stepper.place(*rows.start(), start);
-        let mut matrix = DMatrix::zeros(rows.clone().count() * signals.len(), unknowns + 1);
-        for (i, row) in rows.clone().enumerate() {
-            stepper.sample(row);
-            if let Some(slopes) = &mut slopes {
-                slopes.flow(0, if i == 0 { stepper.values() } else { &from }, stepper.values(), &[]);
-                slopes.row(0, stepper.values());
-                stepper.values().clone_into(&mut from);
-            }
-            for (j, id) in signals.iter().enumerate().filter(|(_, id)| !trace.column(**id)[row].is_nan()) {
-                let mut entries = matrix.row_mut(i * signals.len() + j);
-                entries.iter_mut().zip(slopes.as_ref().map_or(&[][..], |own| own.of(*id))).for_each(|(a, b)| *a = *b);
-                entries[unknowns] = trace.column(*id)[row] - stepper.signal(j);
-            }
-            slopes.iter_mut().for_each(Slopes::shift);
-        }
-        (matrix, stepper.memory, slopes)
-    }
-
-    /// The state at the first and at the last row of a stretch, with its uncertainty.
-    fn anchors(&self, model: &Model, estimate: &Estimate, piece: usize, redundancy: f64) -> [Anchor; 2] {
-        let (start, rows) = (&estimate.starts[piece], &self.stretches[piece].rows);
-        let (mut matrix, end, slopes) = self.follow(model, piece, start);
-        let size = start.len();
-        let sizes: Vec<f64> = model.dynamics.memory.iter().map(|id| self.problem.grid.sizes[id.0]).collect();
-        matrix.row_iter_mut().zip(estimate.scales.iter().cycle()).for_each(|(mut row, scale)| row /= *scale);
-        // Whatever the rows leave open still lies within its range.
-        let known = matrix.nrows();
-        let mut matrix = matrix.remove_column(size).resize_vertically(known + size, 0.0);
-        (0..size).for_each(|i| matrix[(known + i, i)] = 1.0 / sizes[i]);
-        let mut root = DMatrix::identity(size, size);
-        Factor::of(matrix).matrix().solve_upper_triangular_mut(&mut root);
-        let slope = |i: usize, j: usize| slopes.as_ref().map_or(0.0, |slopes| slopes.of(model.dynamics.memory[i])[j]);
-        let carried = DMatrix::from_fn(size, size, slope) * &root;
-        // A stable flow forgets its start, but not the error in its coefficients.
-        let signals = self.problem.data.variables().predicted();
-        let relative = signals.iter().zip(&estimate.scales).map(|(id, scale)| scale / self.problem.grid.sizes[id.0]);
-        let least = relative.fold(f64::INFINITY, f64::min).powi(2) / rows.clone().count() as f64;
-        let variances = |root: &DMatrix<f64>| {
-            (0..size).map(|i| redundancy * (root.row(i).norm_squared() + least * sizes[i].powi(2))).collect()
-        };
-
-        [
-            Anchor { row: *rows.start(), memory: start.clone(), variances: variances(&root) },
-            Anchor { row: *rows.end(), memory: end, variances: variances(&carried) },
-        ]
-    }
-}
-
-impl<'a> Pieces for Stretches<'a> {
-    type Model = Model<'a>;
-
-    fn prepare(&self, values: &[f64], free: Option<&[usize]>) -> Model<'a> {
-        let linearised = |free: &[usize]| {
-            let point = self.parameters.point(values, free);
-            (
-                slopes::Flow::new(self.problem.data, &self.parameters.equations(&self.templates, point), point),
-                free.len(),
-            )
-        };
-        let flow = self.parameters.rebuilt(&self.templates, values, &[]);
-        Model { dynamics: Dynamics::of(self.problem, &flow), linearised: free.map(linearised) }
-    }
-
-    fn run(&self, model: &Model, piece: usize, start: &[f64]) -> DMatrix<f64> {
-        self.follow(model, piece, start).0
-    }
+    each.flatten_iter().collect()
 }
 
 /// A mode's flow after shooting.
@@ -173,9 +164,9 @@ fn cut<'v>(
 /// The cost of each visit under `flow`, at the residual scales of its own mode.
 pub(super) fn costs(problem: &Problem, found: &Segmentation, flow: &Flow, noise: &[f64]) -> Vec<f64> {
     let (stretches, starts, firsts) = cut(problem, found, found.visits.iter());
-    let estimate = Stretches::new(problem, flow, stretches).fit_starts(noise, starts);
-    let cost = |(visit, own): (&Visit, &[usize])| {
-        (own[0]..own[1]).map(|piece| estimate.piece_cost(piece, &found.scales[visit.mode])).sum()
+    let solution = fit_starts(problem, flow, &stretches, noise, starts);
+    let cost = |(visit, blocks): (&Visit, &[usize])| {
+        solution.residuals.blocks[blocks[0]..blocks[1]].iter().map(|block| cost(block, &found.scales[visit.mode])).sum()
     };
     found.visits.iter().zip(firsts.windows(2)).map(cost).collect()
 }
@@ -192,41 +183,37 @@ pub(super) fn refine(
     let (stretches, starts, firsts) = cut(problem, found, visits.iter().map(|&visit| &found.visits[visit]));
     let rows: usize = stretches.iter().map(|stretch| stretch.rows.clone().count()).sum();
     let some = spread(stretches.len(), (stretches.len() * MOST_ROWS).div_ceil(rows));
-    let (chosen, their_starts) = some.map(|i| (stretches[i].clone(), starts[i].clone())).unzip();
-    let mut pieces = Stretches::new(problem, &found.flows[mode], chosen);
-    let (fit, parameters) =
-        (Fit { pieces: &pieces, noise, sizes: &pieces.parameters.sizes, erratic: &[] }, &pieces.parameters);
-    let mut estimate = fit.begin(parameters.values.clone(), their_starts);
-    fit.descend(&mut estimate, &parameters.active(&parameters.values), STEPS);
+    let (chosen, their_starts): (Vec<_>, _) = some.map(|i| (stretches[i].clone(), starts[i].clone())).unzip();
+    let mut parameters = Parameters::new(problem);
+    let templates = parameters.flow(&found.flows[mode]);
+    let automaton = lone_mode(problem, &parameters, parameters.equations(&templates));
+    let engine = Engine::new(&automaton, problem.grid.sizes.clone());
+    let solver = Solver { blocks: &shooting(problem, &engine, &chosen), noise, ranges: &parameters.ranges };
+    let mut solution = solver.begin(parameters.values.clone(), their_starts);
+    solver.descend(&mut solution, &parameters.active(&parameters.values), STOP);
     if select {
-        fit.select(&mut estimate, &parameters.fixed(), &parameters.optional(), STEPS);
+        solver.select(&mut solution, &parameters.fixed(), &parameters.optional(), STOP);
     }
-    if estimate.starts.len() < starts.len() {
-        (pieces.stretches, pieces.parameters.values) = (stretches, estimate.parameters);
-        estimate = pieces.fit_starts(noise, starts);
+    let all = shooting(problem, &engine, &stretches);
+    if chosen.len() < stretches.len() {
+        let solver = Solver { blocks: &all, ..solver };
+        solution = solver.begin(solution.parameters, starts);
+        solver.descend(&mut solution, &[], STOP);
     }
-    let (model, redundancy) = (pieces.prepare(&estimate.parameters, Some(&[])), estimate.redundancy());
-    let anchors = |own: &[usize]| {
-        let [entry, exit] = pieces.anchors(&model, &estimate, own[0], redundancy);
-        [
-            entry,
-            if own[1] - own[0] > 1 {
-                pieces.anchors(&model, &estimate, own[1] - 1, redundancy)[1].clone()
-            } else {
-                exit
-            },
-        ]
+    let redundancy = solution.residuals.redundancy();
+    let of_visit = |blocks: &[usize]| {
+        let [entry, exit] = anchors(&all, &solution, blocks[0], redundancy);
+        let [_, last] = if blocks[1] - blocks[0] > 1 {
+            anchors(&all, &solution, blocks[1] - 1, redundancy)
+        } else {
+            [entry.clone(), exit]
+        };
+        [entry, last]
     };
-    let flow = pieces.parameters.rebuilt(&pieces.templates, &estimate.parameters, &[]);
-    let grid = problem.grid;
-    let states = |(Stretch { trace: index, rows }, start): (&Stretch, &Vec<f64>)| {
-        let trace = &problem.data.traces[*index];
-        let mut stepper = Stepper::new(&model.dynamics, trace);
-        stepper.place(*rows.start(), start);
-        let samples = (grid.sample(*index, *rows.start())..=grid.sample(*index, *rows.end()))
-            .filter(|&sample| rows.contains(&grid.row(*index, sample)));
-        samples.map(|sample| (sample, stepper.state_at(trace.time()[grid.row(*index, sample)]))).collect::<Vec<_>>()
-    };
-    let states = pieces.stretches.par_iter().zip(&estimate.starts).flat_map_iter(states).collect();
-    Refined { anchors: firsts.par_windows(2).map(anchors).collect(), states, flow, scales: estimate.scales }
+    Refined {
+        anchors: firsts.par_windows(2).map(of_visit).collect(),
+        states: states(problem, &all, &solution),
+        flow: parameters.rebuilt(&templates, &solution.parameters, &[]),
+        scales: solution.residuals.scales,
+    }
 }

@@ -5,9 +5,9 @@ use serde::Serialize;
 use super::Lowered;
 use crate::data::Cubic;
 use crate::data::cells::push_text;
+use crate::estimate::run_file::write_runs;
 use crate::model::{Role, Timing};
 use crate::simulate::Outset;
-use crate::simulate::run_file::write_runs;
 use crate::{Automaton, Result, Trace};
 
 #[derive(Serialize)]

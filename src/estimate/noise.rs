@@ -19,7 +19,7 @@ const DIGIT_SAMPLES: usize = 40;
 
 /// The standard deviation of a signal's measurement error.
 #[derive(Debug, Clone, Copy, Default)]
-pub(in crate::learn) struct Noise {
+pub(crate) struct Noise {
     /// The part that is the same at every level.
     pub absolute: f64,
     /// The part that grows with the value, because the file holds few significant digits.
@@ -70,7 +70,7 @@ impl Noise {
 
 /// The weights of the divided difference on these times, with their mean spacing as the unit. They are put in `out`.
 #[inline]
-pub(super) fn difference_weights<'o>(time: &[f64], out: &'o mut [f64]) -> &'o [f64] {
+pub(crate) fn difference_weights<'o>(time: &[f64], out: &'o mut [f64]) -> &'o [f64] {
     let (scale, out) = ((time.len() - 1) as f64 / (time[time.len() - 1] - time[0]), &mut out[..time.len()]);
     out.fill(1.0);
     for i in 1..time.len() {

@@ -8,13 +8,14 @@ mod fit;
 
 use std::ops::Range;
 
-use fit::{FAR, Trial, Window};
+use fit::{Attempt, FAR, Window};
 
-use super::integrator::{TOLERANCE, seen_range};
-use super::{RunState, Simulator, sample};
+use super::scenario::sample;
+use super::shooting::{Engine, Settings};
 use crate::expr::VarId;
 use crate::model::{Role, Timing};
 use crate::numeric::{SIGMA_PER_MEDIAN, median};
+use crate::simulate::{RunState, Simulator, TOLERANCE, seen_range};
 use crate::{Automaton, Result, Trace};
 
 /// The most rows in one fit. More would add the model's own error faster than they remove noise.
@@ -29,7 +30,9 @@ const RESOLUTION: f64 = 1e-8;
 /// The least noise, as a share of a signal's scale. A step across a corner in a flow can be off by this much.
 const LEAST_NOISE: f64 = 1e-7;
 /// The integrator's error is amplified in high derivatives, so fits use a tighter tolerance than runs.
-const FIT_TOLERANCE: f64 = 0.01 * TOLERANCE;
+const SETTINGS: Settings = Settings { tolerance: 0.01 * TOLERANCE, ..Settings::EXACT };
+/// Hidden states may be slow, so a window of a model that has some is at least this long.
+const HIDDEN_WINDOW: usize = 4 * WINDOW;
 /// The share of cells that may be outliers in rows that count as explained.
 const OUTLIERS: f64 = 0.1;
 /// The fewest residuals from which their noise is estimated.
@@ -50,6 +53,8 @@ struct Signal {
     /// The size of its changes.
     scale: f64,
     resolution: f64,
+    /// The standard deviation that a sample counts as having, however closely a run meets it.
+    least_error: f64,
     /// The standard deviation of the residuals that a right run leaves.
     noise: f64,
 }
@@ -57,7 +62,10 @@ struct Signal {
 /// Estimates the state of one automaton from rows of traces.
 pub struct Estimator<'a> {
     automaton: &'a Automaton,
+    engine: Engine<'a>,
     simulator: Simulator<'a>,
+    /// The states that no column holds.
+    hidden: Vec<VarId>,
     signals: Vec<Signal>,
     /// How many rows it takes to tell the state: the highest order of a differential or difference equation.
     order: usize,
@@ -67,12 +75,15 @@ impl<'a> Estimator<'a> {
     /// An estimator that serves any number of estimates.
     pub fn new(automaton: &'a Automaton) -> Self {
         let mut simulator = Simulator::new(automaton);
-        simulator.set_tolerance(FIT_TOLERANCE);
+        simulator.set_tolerance(SETTINGS.tolerance);
         simulator.record_switches();
         let variables = &automaton.variables;
         let order = |id| variables.signal(id).1 + usize::from(automaton.timing != Timing::Discrete);
-        let order = variables.memory().into_iter().map(order).max().unwrap_or(0);
-        Self { automaton, simulator, signals: Vec::new(), order }
+        let hidden = variables.with_role(|role| role == Role::State);
+        let hidden: Vec<VarId> = hidden.into_iter().filter(|id| variables[*id].column.is_none()).collect();
+        let order = variables.memory().into_iter().map(order).max().unwrap_or(0) + hidden.len();
+        let sizes = variables.iter().map(|(id, _)| seen_range(automaton, id).unwrap_or(1.0)).collect();
+        Self { automaton, engine: Engine::new(automaton, sizes), simulator, hidden, signals: Vec::new(), order }
     }
 
     /// The state at the last of `rows`, from at most 64 of them. The trace must pass
@@ -111,7 +122,8 @@ impl<'a> Estimator<'a> {
     pub(crate) fn lead_in(&self) -> usize {
         let variables = &self.automaton.variables;
         let past = variables.with_role(|role| matches!(role, Role::Past { .. }));
-        past.into_iter().map(|id| variables.signal(id).1 - 1).max().unwrap_or(0)
+        let past = past.into_iter().filter(|id| variables[variables.signal(*id).0].column.is_some());
+        past.map(|id| variables.signal(id).1 - 1).max().unwrap_or(0)
     }
 
     /// The state at each of the last 4,000 or so of `rows`, estimated window by window.
@@ -145,7 +157,8 @@ impl<'a> Estimator<'a> {
             |length: &usize| *length < rows.len() && !self.signals.iter().any(|signal| moves(signal, *length));
         let lengths =
             std::iter::successors(Some(WINDOW), |length| Some(2 * length).filter(|next| *next <= HISTORY / 2));
-        lengths.take_while(is_short).last().map_or(WINDOW, |length| 2 * length)
+        let length = lengths.take_while(is_short).last().map_or(WINDOW, |length| 2 * length);
+        if self.hidden.is_empty() { length } else { length.max(HIDDEN_WINDOW) }
     }
 
     /// The state at each of `rows`, and how many of the last are explained.
@@ -157,7 +170,7 @@ impl<'a> Estimator<'a> {
         origin: usize,
     ) -> Result<(Vec<RunState>, usize)> {
         let discrete = self.automaton.timing == Timing::Discrete;
-        let needed = if discrete { self.order.max(1) } else { 1 };
+        let needed = if discrete { (self.order - self.hidden.len()).max(1) } else { 1 };
         if rows.is_empty() || rows.end < needed {
             return Err(trace.error(format!("the model needs a warm-up of at least {needed} rows")));
         }
@@ -184,6 +197,10 @@ impl<'a> Estimator<'a> {
             if explained {
                 return Ok((states, rows.end - first));
             }
+            // A few rows can be met by any hidden states at all.
+            if !self.hidden.is_empty() && !states.is_empty() {
+                return Ok((states, 0));
+            }
             if window.rows() <= shortest {
                 return self.fall_back(trace, last, states).map(|states| (states, 0));
             }
@@ -192,9 +209,9 @@ impl<'a> Estimator<'a> {
     }
 
     /// Overwrites `states` from `offset` on with the rows of a run. Rows before it that have no state get its first.
-    fn replay(&mut self, window: &Window, run: Trial, offset: usize, states: &mut Vec<RunState>) {
+    fn replay(&mut self, window: &Window, run: Attempt, offset: usize, states: &mut Vec<RunState>) {
         states.truncate(offset);
-        self.trial(window, run.start, run.free, |state| states.resize(offset.max(states.len()) + 1, state.clone()));
+        self.attempt(window, run.start, run.free, |state| states.resize(offset.max(states.len()) + 1, state.clone()));
     }
 
     /// Where no run explains even the last rows, their measurements are the best that is known of the states.
@@ -222,14 +239,34 @@ impl<'a> Estimator<'a> {
             let resolution = RESOLUTION * scale;
             let accuracy = automaton.accuracy.iter().find(|accuracy| accuracy.signal == id);
             let noise = accuracy.map_or(0.0, |accuracy| accuracy.noise.max(accuracy.tolerance / FAR));
-            Signal { id, scale, resolution, noise: noise.max(LEAST_NOISE * scale) }
+            let is_approximate = accuracy.is_some_and(|accuracy| noise > 2.0 * accuracy.noise);
+            let least_error = if is_approximate && !self.hidden.is_empty() { noise } else { resolution };
+            Signal { id, scale, resolution, least_error, noise: noise.max(LEAST_NOISE * scale) }
         };
-        self.signals = automaton.variables.predicted().into_iter().map(signal).collect();
+        self.signals = automaton.variables.measured().into_iter().map(signal).collect();
+        if self.hidden.iter().any(|id| seen_range(automaton, *id).is_none()) && !rows.is_empty() {
+            self.measure_hidden(trace, rows);
+        }
+    }
+
+    /// Takes the size of hidden states that training has not seen from a run of the model's own start.
+    fn measure_hidden(&mut self, trace: &Trace, rows: Range<usize>) {
+        let mut state = RunState::new(self.automaton.start.location, self.automaton.start.values.clone());
+        let mut peaks: Vec<f64> = state.values.iter().map(|value| value.abs()).collect();
+        self.simulator.follow_edges(true);
+        // A run that diverges has still shown something.
+        let first = rows.start.max(rows.end.saturating_sub(HISTORY));
+        let _ = self.simulator.advance(&mut state, trace, first, rows.end - 1, |_, state| {
+            peaks.iter_mut().zip(&state.values).for_each(|(peak, value)| *peak = peak.max(value.abs()));
+        });
+        for (id, _) in self.automaton.variables.iter().filter(|(id, _)| seen_range(self.automaton, *id).is_none()) {
+            self.engine.sizes[id.0] = Some(peaks[id.0]).filter(|peak| peak.is_normal()).unwrap_or(1.0);
+        }
     }
 
     /// Allows for rows that are noisier than the training traces. Second differences of the residuals keep the noise,
     /// and lose the smooth error of a wrong run.
-    fn raise_noise(&mut self, run: &Trial) {
+    fn raise_noise(&mut self, run: &Attempt) {
         for index in 0..self.signals.len() {
             let residuals: Vec<_> = self.residuals_of(run, index).collect();
             if residuals.len() >= FEWEST_FOR_NOISE {

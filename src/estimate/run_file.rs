@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::Run;
 use crate::data::Runs;
 use crate::data::cells::{end_line, line, push_number, push_text};
+use crate::expr::VarId;
 use crate::{Automaton, Trace};
 
 /// The rows that one thread prints at a time, and how many such chunks are held before they are written.
@@ -17,9 +18,11 @@ const CHUNKS_HELD: usize = 32;
 ///
 /// `runs` has the run of each scenario. They come from one file, and rows are written in its order.
 pub fn write_runs(automaton: &Automaton, scenarios: &[Trace], runs: &[Run], out: &mut dyn Write) -> io::Result<()> {
-    let predicted = automaton.variables.predicted();
+    // Measured signals come first.
+    let mut predicted = automaton.variables.predicted();
+    predicted.sort_by_key(|id| automaton.variables[*id].column.is_none());
     let has_ids = scenarios.iter().any(|scenario| scenario.run.is_some());
-    out.write_all(&run_header(automaton, scenarios, has_ids))?;
+    out.write_all(&run_header(automaton, &predicted, scenarios, has_ids))?;
     let write_row = |text: &mut Vec<u8>, (index, row): (usize, usize)| {
         let (scenario, run) = (&scenarios[index], &runs[index]);
         match scenario.stamp(row) {
@@ -54,13 +57,16 @@ pub fn write_runs(automaton: &Automaton, scenarios: &[Trace], runs: &[Run], out:
     Ok(())
 }
 
-fn run_header(automaton: &Automaton, scenarios: &[Trace], has_ids: bool) -> Vec<u8> {
+fn run_header(automaton: &Automaton, signals: &[VarId], scenarios: &[Trace], has_ids: bool) -> Vec<u8> {
     let variables = &automaton.variables;
-    let mut names: Vec<_> = variables.predicted().into_iter().filter_map(|id| variables[id].column.clone()).collect();
+    let mut names: Vec<_> = signals.iter().filter_map(|id| variables[*id].column.clone()).collect();
     let unused = |name: &str, names: &[String]| {
         let mut longer = (0..).map(|count| format!("{name}{}", "_".repeat(count)));
         longer.find(|name| !names.contains(name)).unwrap_or_default()
     };
+    for id in &signals[names.len()..] {
+        names.push(unused(&variables[*id].name, &names));
+    }
     names.insert(0, unused(scenarios.first().and_then(Trace::time_name).unwrap_or("time"), &names));
     if has_ids {
         names.push(unused(if let Some(Runs::By(name)) = &automaton.layout.runs { name } else { "run" }, &names));
