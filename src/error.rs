@@ -47,6 +47,12 @@ pub enum Error {
         /// Why, and what to try.
         cause: String,
     },
+    /// A model could not be fitted.
+    #[error("cannot fit the model: {cause}")]
+    Fit {
+        /// Why, and what to try.
+        cause: String,
+    },
     /// A run left the finite numbers.
     #[error("the run diverged at time {time} in mode {mode}: {variable} is no longer finite")]
     Diverged {

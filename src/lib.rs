@@ -17,6 +17,7 @@
 //! # Ok::<(), modeforge::Error>(())
 //! ```
 
+pub mod calibrate;
 pub mod check;
 pub mod data;
 pub mod error;

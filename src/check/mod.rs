@@ -17,7 +17,7 @@ pub(crate) use monitor::{Monitor, Observer};
 pub(crate) use tally::Tally;
 pub use verdict::{Cause, Deviation, SignalError, Verdict};
 
-use crate::data::Stream;
+use crate::data::{Purpose, Stream, measured_in};
 use crate::expr::VarId;
 use crate::model::Accuracy;
 use crate::numeric::size;
@@ -83,8 +83,8 @@ pub fn follow(
     options: &Options,
     tell: &mut dyn FnMut(&Event) -> bool,
 ) -> Result<Verdict> {
-    let automaton = with_tolerances(automaton, &[], options)?;
     let mut stream = Stream::open(path, &automaton.layout, &automaton.variables)?;
+    let automaton = with_tolerances(&stream.measured(automaton)?, &[], options)?;
     let mut monitors: Vec<Monitor> = Vec::new();
     let mut open = true;
     while open {
@@ -95,20 +95,30 @@ pub fn follow(
                 monitors.push(Monitor::new(&automaton, options));
             }
             monitors[index].advance(trace, complete, &mut ())?;
-            trace.forget(monitors[index].forget());
+            trace.forget(monitors[index].forget(trace));
             open &= monitors[index].events().all(|event| tell(&event));
         }
     }
     Ok(Verdict::new(&automaton, monitors.into_iter().map(Monitor::into_tally).collect()))
 }
 
-/// The automaton with the ε that is checked against, for each of its states and outputs in order.
+/// The automaton with the ε that is checked against, for each of its measured signals in order.
 pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: &Options) -> Result<Automaton> {
     let invalid = |place: &str, cause: String| Error::Invalid { place: place.to_owned(), cause };
     if !HORIZONS.contains(&options.horizon) {
         return Err(invalid("horizon", format!("it must be from {} to {} rows", HORIZONS.start(), HORIZONS.end())));
     }
+    let automaton =
+        &if traces.is_empty() { automaton.clone() } else { measured_in(automaton, traces, Purpose::Checking)? };
+    if automaton.variables.measured().is_empty() {
+        return Err(invalid("the traces", "no column holds a state or an output of the model".into()));
+    }
     let accuracy = |signal: VarId| {
+        if let Some(trace) = traces.iter().find(|trace| trace.column(signal).is_empty()) {
+            return Err(
+                trace.error(format!("it lacks `{}`, which other traces have", automaton.variables[signal].name))
+            );
+        }
         let trained = automaton.accuracy.iter().find(|accuracy| accuracy.signal == signal);
         let exact = |tolerance: f64| {
             let free_run = trained.and_then(|trained| trained.free_run);
@@ -131,7 +141,7 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
         accuracy.ok_or_else(|| invalid(&automaton.variables[signal].name, "it needs a tolerance above 0".into()))
     };
     let mut parts = automaton.clone().into_definition();
-    parts.accuracy = automaton.variables.predicted().into_iter().map(accuracy).collect::<Result<_>>()?;
+    parts.accuracy = automaton.variables.measured().into_iter().map(accuracy).collect::<Result<_>>()?;
     Automaton::new(parts)
 }
 

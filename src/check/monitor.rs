@@ -116,8 +116,12 @@ impl<'a> Monitor<'a> {
     }
 
     /// How many rows at the start of the trace are no longer needed. The caller must remove them.
-    pub fn forget(&mut self) -> usize {
+    pub fn forget(&mut self, trace: &Trace) -> usize {
         let count = self.next.saturating_sub(self.back() + INPUT_REACH + self.estimator.lead_in() + 1);
+        // Delayed inputs read still earlier rows.
+        let delay = self.automaton.variables.delayed().map(|(.., delay)| delay.eval(&[])).reduce(f64::max);
+        let earliest = |delay: f64| trace.time().partition_point(|time| time + delay < trace.time()[count]);
+        let count = delay.filter(|_| count > 0).map_or(count, |delay| earliest(delay).saturating_sub(INPUT_REACH));
         self.next -= count;
         self.unscored = self.unscored.saturating_sub(count);
         self.free.iter_mut().for_each(|(row, _)| *row -= count);

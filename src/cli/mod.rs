@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod console;
 mod export;
+mod fit;
 mod import;
 mod init;
 mod learn;
@@ -43,6 +44,7 @@ struct Cli {
 enum Command {
     Init(init::Args),
     Learn(learn::Args),
+    Fit(fit::Args),
     Show(show::Args),
     Simulate(simulate::Args),
     Check(check::Args),
@@ -57,6 +59,7 @@ impl Command {
         match self {
             Self::Init(args) => args.run(console)?,
             Self::Learn(args) => args.run(console)?,
+            Self::Fit(args) => args.run(console)?,
             Self::Show(args) => args.run(console)?,
             Self::Simulate(args) => args.run(console)?,
             Self::Check(args) => return args.run(console),

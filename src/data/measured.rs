@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// samples in some traces.
 pub fn measured_in(automaton: &Automaton, traces: &[Trace], purpose: Purpose) -> Result<Automaton> {
     let lacking = |id| traces.iter().filter(move |trace| trace.column(id).is_empty());
-    let error = |id, column: &str| lacking(id).next().map(|trace| lacks(&trace.name, trace.header.as_deref(), column));
+    let error = |id, column: &str| lacking(id).next().map(|trace| trace.lacks(column));
     without(automaton, purpose, |id| lacking(id).count() == traces.len(), error)
 }
 
@@ -32,6 +32,13 @@ pub(super) fn without(
     }
     signals.retain(|id| is_absent(*id));
     automaton.hiding(&signals)
+}
+
+impl Trace {
+    /// The error for a column that it lacks.
+    pub(crate) fn lacks(&self, column: &str) -> Error {
+        lacks(&self.name, self.header.as_deref(), column)
+    }
 }
 
 pub(super) fn lacks(file: &str, header: Option<&Columns>, column: &str) -> Error {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 
 use super::Run;
-use crate::data::Runs;
 use crate::data::cells::{end_line, line, push_number, push_text};
+use crate::data::{Purpose, Runs, measured_in};
 use crate::expr::VarId;
 use crate::{Automaton, Trace};
 
@@ -19,6 +19,7 @@ const CHUNKS_HELD: usize = 32;
 /// `runs` has the run of each scenario. They come from one file, and rows are written in its order.
 pub fn write_runs(automaton: &Automaton, scenarios: &[Trace], runs: &[Run], out: &mut dyn Write) -> io::Result<()> {
     // Measured signals come first.
+    let automaton = &measured_in(automaton, scenarios, Purpose::Scenario).map_err(io::Error::other)?;
     let mut predicted = automaton.variables.predicted();
     predicted.sort_by_key(|id| automaton.variables[*id].column.is_none());
     let has_ids = scenarios.iter().any(|scenario| scenario.run.is_some());

@@ -1,6 +1,7 @@
 //! Runs along a scenario: the state at the end of its warm-up, and the free run from there.
 
 use super::Estimator;
+use crate::data::{Purpose, measured_in};
 use crate::expr::{VarId, number, rounded};
 use crate::model::{ModeId, Role, Timing, Variables};
 use crate::numeric::median;
@@ -48,7 +49,16 @@ impl Outset {
     pub fn new(automaton: &Automaton, scenario: &Trace, warmup: Option<usize>) -> Result<Self> {
         check_scenario(automaton, scenario)?;
         let warmup = count_warmup(automaton, scenario, warmup)?;
-        let mut history = Estimator::new(automaton).follow(scenario, 0..warmup)?;
+        let lacks = |id: &VarId| (0..warmup).all(|row| sample(scenario, *id, row).is_none());
+        let mut unseen = automaton.variables.measured();
+        unseen.retain(|id| automaton.variables[*id].role == Role::State && lacks(id));
+        let mut history = match unseen.is_empty() {
+            true => Estimator::new(automaton).follow(scenario, 0..warmup)?,
+            false => {
+                let automaton = measured_in(automaton, std::slice::from_ref(scenario), Purpose::Scenario)?;
+                Estimator::new(&automaton.hiding(&unseen)?).follow(scenario, 0..warmup)?
+            }
+        };
         if history.is_empty() {
             let mut start = RunState::new(automaton.start.location, automaton.start.values.clone());
             Simulator::new(automaton).settle(&mut start, scenario, 0)?;

@@ -50,6 +50,14 @@ impl Settings {
         }
     }
 
+    /// The same for the last steps of a fit, whose runs must be those of `simulate`.
+    pub fn fine(self) -> Self {
+        /// Steps may err by this share of what is allowed in the search, and a run take that many times more.
+        const FINER: f64 = 0.01;
+        const MORE_STEPS: usize = 20;
+        Self { tolerance: FINER * self.tolerance, steps_a_row: MORE_STEPS * STEPS_A_ROW, period: None, ..self }
+    }
+
     /// The same with cheap chattering, for rows this far apart.
     pub fn rough(self, interval: f64) -> Self {
         /// A pause then lasts nearly half a row, and chattering takes fewer than that many steps a row.

@@ -10,6 +10,7 @@ use super::runs::{Outset, Runs};
 use super::tunable::Tunable;
 use crate::Result;
 use crate::estimate::shooting::{Engine, Settings, Shooting};
+use crate::estimate::stage::{AT_NOISE, WHITE};
 use crate::expr::VarId;
 use crate::numeric::mean;
 use crate::numeric::solver::{Solution, Solver, Stop};
@@ -20,11 +21,7 @@ const GROWTH: usize = 4;
 /// Runs across this many visits show a cycle's timing. Much longer ones graze guards, and their slopes are erratic.
 const ENOUGH_VISITS: usize = 6;
 /// They must also span this many swings, since spurious modes make visits short.
-const ENOUGH_SWINGS: usize = 12;
-/// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
-const AT_NOISE: f64 = 1.2;
-/// Residuals that are nothing but noise have no more redundancy than this.
-const WHITE: f64 = 2.5;
+const ENOUGH_TIME_SCALES: usize = 12;
 /// Runs that err by this share of a signal's range have lost the trace, and say nothing about parameters.
 const LOST: f64 = 0.12;
 /// A constant errs by about this share of a signal's range.
@@ -74,17 +71,17 @@ pub(super) struct Horizons {
     /// Shorter pieces end before a signal has swung. Any model follows those, so they are left out of its error.
     least_judged: usize,
     /// The rows in which a signal swings.
-    pub swing: usize,
+    pub time_scale: usize,
 }
 
 impl Horizons {
-    pub fn new(longest: usize, swing: usize) -> Self {
+    pub fn new(longest: usize, time_scale: usize) -> Self {
         // Even the shortest traces get two, or a poor start would have no shorter pieces to recover on.
         let least = |rows: usize| if rows == longest { LEAST_SAMPLES / 2 } else { LEAST_SAMPLES };
         let shorter = |rows: &usize| Some(rows / GROWTH).filter(|next| *next >= least(*rows));
         let mut all: Vec<usize> = std::iter::successors(Some(longest.min(Effort::FULL.rows)), shorter).collect();
         all.reverse();
-        Self { swing, least_judged: (swing / 2).min(all[all.len().saturating_sub(2)]), all }
+        Self { time_scale, least_judged: (time_scale / 2).min(all[all.len().saturating_sub(2)]), all }
     }
 
     /// Only the `count` longest.
@@ -267,7 +264,7 @@ pub(super) fn polish(
     let joint = Joint { tunable: &tunable, runs: &runs, engine: &engine, settings };
     let (parameters, polisher) = (&tunable.parameters, Polisher { joint, noise, effort, fitted: &candidate.fitted });
     let visit = problem.data.rows() / runs.found.visits.len();
-    let proving = (ENOUGH_VISITS * visit).max(ENOUGH_SWINGS * horizons.swing);
+    let proving = (ENOUGH_VISITS * visit).max(ENOUGH_TIME_SCALES * horizons.time_scale);
     let (horizons, judged) = horizons.of(problem.grid.stride, effort);
     let mut stages = if is_settled { polisher.resume(&horizons[judged..]) } else { polisher.climb(&horizons, proving) };
     stages.drain(..stages.partition_point(|stage| stage.horizon < horizons[judged]).min(stages.len() - 1));

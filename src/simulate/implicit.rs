@@ -53,9 +53,10 @@ impl Jacobian {
         Self { slopes: DVector::from_fn(size, |i, _| slopes[i] / scales[i]), matrix }
     }
 
-    /// An estimate of the largest eigenvalue's size. The traces of powers do not depend on the scales.
-    pub fn fastest_rate(&self) -> f64 {
-        self.matrix.trace().abs().max(self.matrix.dot(&self.matrix.transpose()).abs().sqrt())
+    /// The sum of the rates at which differences die out, in which the fastest dominates. Growth is no stiffness:
+    /// long implicit steps would hide it.
+    pub fn decay_rate(&self) -> f64 {
+        -self.matrix.trace()
     }
 }
 

@@ -201,7 +201,7 @@ impl Integrator {
             }
         };
         let jacobian = Jacobian::new(&mut rate, &start, &scales);
-        let is_stiff = jacobian.fastest_rate() * length > 1.0;
+        let is_stiff = jacobian.decay_rate() * length > 1.0;
         let step = is_stiff.then(|| Radau::step(&mut rate, &jacobian, &start, &scales, length, self.tolerance));
         self.is_stiff = is_stiff;
         let Some(step) = step? else {

@@ -247,6 +247,13 @@ impl<'a> Simulator<'a> {
         self.require_finite(state)
     }
 
+    /// Whether a guard holds for a state that stands at `row`.
+    pub(crate) fn leaves_at_once(&mut self, state: &RunState, trace: &Trace, row: usize) -> bool {
+        let mut state = state.clone();
+        self.stand_at(&mut state, trace, row);
+        self.loaded.location(state.location).guards.enabled(&state.values).is_some()
+    }
+
     fn stand_at(&mut self, state: &mut RunState, trace: &Trace, row: usize) {
         self.integrator.restart();
         self.integrator.inputs.read_row(trace, row, &mut state.values);

@@ -14,7 +14,7 @@ fn listed() -> Vec<&'static str> {
     first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect()
 }
 
-/// The code in a file or folder, without comments and unit tests.
+/// The code in a file or folder, without comments, unit tests and the re-exports that keep released names.
 fn code(path: &Path) -> String {
     if path.is_dir() {
         let files = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
@@ -22,7 +22,10 @@ fn code(path: &Path) -> String {
     }
     let text = fs::read_to_string(path).unwrap();
     let lines = text.split("\nmod tests {").next().unwrap().lines();
-    lines.filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| [line, "\n"]).collect()
+    lines
+        .filter(|line| !line.trim_start().starts_with("//") && !line.starts_with("pub use crate::"))
+        .flat_map(|line| [line, "\n"])
+        .collect()
 }
 
 /// The first name of each path from `crate`. A type that the root re-exports has its module's name.

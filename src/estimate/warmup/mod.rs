@@ -120,10 +120,7 @@ impl<'a> Estimator<'a> {
 
     /// The first row at which a run can start: the rows before it hold its past samples.
     pub(crate) fn lead_in(&self) -> usize {
-        let variables = &self.automaton.variables;
-        let past = variables.with_role(|role| matches!(role, Role::Past { .. }));
-        let past = past.into_iter().filter(|id| variables[variables.signal(*id).0].column.is_some());
-        past.map(|id| variables.signal(id).1 - 1).max().unwrap_or(0)
+        super::stage::lead_in(&self.automaton.variables)
     }
 
     /// The state at each of the last 4,000 or so of `rows`, estimated window by window.

@@ -180,7 +180,7 @@ impl Candidate {
     pub fn rehearse(&mut self, problem: &Problem, horizons: &Horizons) {
         let noise = noise_levels(problem);
         self.rehearsed =
-            (!self.at_noise).then(|| rehearse(&self.automaton, problem.data, &noise, horizons.swing)).flatten();
+            (!self.at_noise).then(|| rehearse(&self.automaton, problem.data, &noise, horizons.time_scale)).flatten();
     }
 
     /// The candidate as it may be given out: fitted in full, and with the visits of its own runs.

@@ -17,13 +17,13 @@ use crate::{Automaton, Trace};
 const STARTS: usize = 16;
 /// A warm-up lasts this share of the time in which a signal swings, and a run that many times as long as a swing.
 const WARMUP_SHARE: f64 = 0.5;
-const SWINGS: usize = 4;
+const TIME_SCALES: usize = 4;
 
 /// The error of such runs as a multiple of the `noise`. `None` if the traces are too short for one.
-pub(super) fn rehearse(automaton: &Automaton, data: &Data, noise: &[f64], swing: usize) -> Option<f64> {
+pub(super) fn rehearse(automaton: &Automaton, data: &Data, noise: &[f64], time_scale: usize) -> Option<f64> {
     let warmup =
-        ((WARMUP_SHARE * swing as f64) as usize).max(DEFAULT_WARMUP.min(data.longest() / 8)).max(data.depth() + 2);
-    let length = (warmup + SWINGS * swing).min(data.longest() / 2);
+        ((WARMUP_SHARE * time_scale as f64) as usize).max(DEFAULT_WARMUP.min(data.longest() / 8)).max(data.depth() + 2);
+    let length = (warmup + TIME_SCALES * time_scale).min(data.longest() / 2);
     let room = |trace: &Trace| (trace.rows() + 1).saturating_sub(length);
     let all: usize = data.traces.iter().map(room).sum();
     let starts = data.traces.iter().flat_map(|trace| {

@@ -9,20 +9,16 @@ mod thin;
 pub(super) use crate::estimate::noise::Noise;
 pub(super) use grid::Grid;
 pub(super) use probes::{Level, MOST_BLUR, Probes, natural_stride, read_by};
-pub(super) use thin::{Thinned, swing};
+pub(super) use thin::Thinned;
 
+pub(super) use crate::estimate::record::TOLERANCE_IN_SIGMAS;
+use crate::estimate::samples::{spacing, time_scale};
 use rayon::prelude::*;
 
 use crate::expr::VarId;
 use crate::model::{Bounds, Role, Timing, Variables};
 use crate::numeric::size;
-use crate::numeric::{median, spread};
 use crate::{Spec, Trace};
-
-/// ε in standard deviations of the noise. Normal noise passes it once in 150,000 samples.
-pub(super) const TOLERANCE_IN_SIGMAS: f64 = 4.5;
-/// Enough intervals of one trace for a median.
-const PERIOD_SAMPLES: usize = 1001;
 
 /// The traces, cleaned, with what is known of their signals.
 pub(super) struct Data {
@@ -51,11 +47,7 @@ impl Data {
             false => (Noise::default(), Bounds { low: 0.0, high: 0.0 }),
         };
         let (noise, bulks): (Vec<Noise>, Vec<Bounds>) = ids.par_iter().map(measure).unzip();
-        let intervals = traces.iter().flat_map(|trace| {
-            let time = trace.time();
-            spread(time.len().saturating_sub(1), PERIOD_SAMPLES).map(|row| time[row + 1] - time[row])
-        });
-        let period = median(intervals.filter(|interval| *interval > 0.0)).unwrap_or(1.0);
+        let period = spacing(traces);
         let cleaned: Vec<_> =
             traces.par_iter().map(|trace| clean::clean(trace, &spec.variables, &noise, &bulks)).collect();
         let glitches = cleaned.iter().map(|cleaned| cleaned.glitches).sum();
@@ -105,6 +97,11 @@ impl Data {
     pub fn mean_interval(&self) -> f64 {
         let durations = self.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));
         (durations.sum::<f64>() / self.rows() as f64).max(self.period)
+    }
+
+    /// The rows in which a signal changes thoroughly.
+    pub fn time_scale(&self) -> usize {
+        time_scale(&self.traces, &self.variables().measured())
     }
 
     /// The rows of the longest trace.

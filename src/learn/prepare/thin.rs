@@ -11,9 +11,9 @@ use crate::simulate::STEP;
 
 /// Thinned traces keep at least this many rows in all, and that many in the time that a signal takes to swing.
 const LEAST_ROWS: usize = 2000;
-const ROWS_A_SWING: usize = 32;
+const ROWS_A_TIME_SCALE: usize = 32;
 /// To match a coarser trace, they go down to this many.
-const FEWEST_A_SWING: usize = 4;
+const FEWEST_A_TIME_SCALE: usize = 4;
 
 /// The estimates of noise before and after averaging differ by less than this factor if it is white.
 const COLOURED: f64 = 1.5;
@@ -29,33 +29,16 @@ pub(in crate::learn) struct Thinned {
     pub is_coloured: bool,
 }
 
-/// The rows in which a signal swings: means of so many rows miss half of how it varies. It is a third of a sine's
-/// period. Of several signals, the quickest counts.
-pub(in crate::learn) fn swing(data: &Data) -> usize {
-    let missed = |id: VarId, rows: usize| {
-        let blocks = data.traces.iter().flat_map(|trace| trace.column(id).chunks(rows));
-        mean(blocks.flat_map(|block| {
-            let centre = mean(block.iter().copied());
-            block.iter().map(move |x| (x - centre).abs())
-        }))
-    };
-    let of_signal = |id: VarId| {
-        let whole = missed(id, data.longest());
-        let lengths = std::iter::successors(Some(data.longest()), |rows| Some(2 * rows / 3).filter(|rows| *rows > 1));
-        lengths.take_while(|rows| missed(id, *rows) >= 0.5 * whole).last().filter(|_| whole > 0.0)
-    };
-    data.variables().predicted().into_iter().filter_map(of_signal).min().unwrap_or(data.longest())
-}
-
 impl Thinned {
     /// `None` if the traces have no rows to spare.
-    pub fn new(data: &Data, swing: usize) -> Option<Self> {
+    pub fn new(data: &Data, time_scale: usize) -> Option<Self> {
         let period =
             |trace: &Trace| median(trace.time().windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(data.period);
         // Traces with other periods are brought to the coarsest, if that still shows each swing.
         let coarsest = data.traces.iter().map(period).fold(0.0, f64::max) / data.period;
-        let factor =
-            (data.rows() / LEAST_ROWS).min(swing / ROWS_A_SWING).max((coarsest as usize).min(swing / FEWEST_A_SWING));
+        let factor = (data.rows() / LEAST_ROWS)
+            .min(time_scale / ROWS_A_TIME_SCALE)
+            .max((coarsest as usize).min(time_scale / FEWEST_A_TIME_SCALE));
         // Averages would blur what happens at the rate of the rows.
         let is_continuous = data.spec.timing.is_none_or(|timing| timing == Timing::Continuous);
         (factor > 1 && is_continuous && data.traces.iter().all(|trace| trace.rows() > 0)).then_some(())?;

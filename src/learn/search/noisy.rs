@@ -12,18 +12,18 @@ use crate::learn::Size;
 use crate::learn::candidate::Candidate;
 use crate::learn::modes::{self, Group, Labelling, Problem, most_modes};
 use crate::learn::polish::Effort;
-use crate::learn::prepare::{Data, Grid, Thinned, natural_stride, swing};
+use crate::learn::prepare::{Data, Grid, Thinned, natural_stride};
 use crate::learn::switches::{NEAR_NOISE, Segmentation};
 
 /// The best automaton for data with noise, or for a plant outside Φ.
 pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
-    let (groups, swing, stride) = (modes::groups(data), swing(data), natural_stride(data));
-    let mut pool = Pool::new(data, swing, progress);
+    let (groups, time_scale, stride) = (modes::groups(data), data.time_scale(), natural_stride(data));
+    let mut pool = Pool::new(data, time_scale, progress);
     let near = [stride, stride / 2, 2 * stride, stride / 4, 4 * stride];
-    let scales = Scale::all(data, &groups, near.into_iter().chain(ladder(data, stride, swing)));
+    let scales = Scale::all(data, &groups, near.into_iter().chain(ladder(data, stride, time_scale)));
     let problems: Vec<OnceCell<Problem>> = scales.iter().map(|_| OnceCell::new()).collect();
     let mut tight = Vec::new();
-    let thinned = Thinned::new(data, swing);
+    let thinned = Thinned::new(data, time_scale);
     // No flows leave white noise where the noise is not white, and fine grids take the longest to show that.
     let near =
         if thinned.as_ref().is_some_and(|own| own.is_coloured) && !data.has_tolerances() { &near[..1] } else { &near };
@@ -49,7 +49,7 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     let (mut finalists, sizes) = if let Some(thinned) = thinned {
         on_thinned(&pool, &thinned, &groups, progress)?
     } else {
-        let ladder = ladder(data, stride, swing);
+        let ladder = ladder(data, stride, time_scale);
         let on_ladder = scales.iter().zip(&problems).filter(|(scale, _)| ladder.contains(&scale.stride));
         let fresh: Vec<&Problem> = on_ladder
             .filter(|(_, own)| own.get().is_none())
@@ -100,11 +100,11 @@ fn on_thinned(
     groups: &[Group],
     progress: Progress,
 ) -> Result<(Vec<Candidate>, Vec<Size>)> {
-    let (data, swing) = (&thinned.data, swing(&thinned.data));
-    let scales = Scale::all(data, groups, ladder(data, natural_stride(data), swing));
-    log::info!("thinned by {} to {} rows, which swing in {swing}", thinned.factor, data.rows());
+    let (data, time_scale) = (&thinned.data, thinned.data.time_scale());
+    let scales = Scale::all(data, groups, ladder(data, natural_stride(data), time_scale));
+    log::info!("thinned by {} to {} rows, with a time scale of {time_scale}", thinned.factor, data.rows());
     let (problems, mut own): (Vec<Problem>, _) =
-        (scales.iter().map(Scale::problem).collect(), Pool::new(data, swing, progress));
+        (scales.iter().map(Scale::problem).collect(), Pool::new(data, time_scale, progress));
     let tight = cover_all(&mut own, &problems.iter().collect::<Vec<_>>())?;
     if !own.has_reached_noise() {
         sizes::grow(&mut own, &tight)?;

@@ -34,10 +34,10 @@ pub(super) fn rank(candidate: &Candidate) -> f64 {
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(data: &'a Data, swing: usize, progress: Progress<'a>) -> Self {
+    pub fn new(data: &'a Data, time_scale: usize, progress: Progress<'a>) -> Self {
         Self {
             data,
-            horizons: Horizons::new(data.longest(), swing),
+            horizons: Horizons::new(data.longest(), time_scale),
             progress,
             candidates: Vec::new(),
             spent: AtomicUsize::new(0),

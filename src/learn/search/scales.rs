@@ -50,9 +50,9 @@ impl<'a> Scale<'a> {
 /// Strides from about the natural one up to one that just shows each swing.
 ///
 /// Quantisation and ringing pass for signal on a fine grid, and a fine grid can't see a weak mode.
-pub(super) fn ladder(data: &Data, natural: usize, swing: usize) -> Vec<usize> {
-    let coarsest = (2 * natural).max(swing / COARSE_SAMPLES).min(data.longest() / LEAST_SAMPLES);
-    let finest = (natural / 2).min(swing / FINE_SAMPLES).max(1);
+pub(super) fn ladder(data: &Data, natural: usize, time_scale: usize) -> Vec<usize> {
+    let coarsest = (2 * natural).max(time_scale / COARSE_SAMPLES).min(data.longest() / LEAST_SAMPLES);
+    let finest = (natural / 2).min(time_scale / FINE_SAMPLES).max(1);
     let doubled = |stride: &usize| Some(2 * stride).filter(|_| !data.is_discrete());
     let below = std::iter::successors(Some(natural), |stride| Some(stride / 2).filter(|half| *half >= finest));
     let mut all: Vec<usize> = below

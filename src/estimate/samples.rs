@@ -1,0 +1,115 @@
+//! The traces that a model is fitted to, with the scales of their signals.
+
+use std::ops::Range;
+
+use super::noise::Noise;
+use crate::Trace;
+use crate::expr::VarId;
+use crate::numeric::{mean, median, size, spread};
+
+/// No residual below this share of a signal's range is told from zero: it is the accuracy of a long run.
+const RESOLUTION: f64 = 1e-7;
+/// Enough intervals of one trace for a median.
+const SPACING_SAMPLES: usize = 1001;
+
+/// Rows of one trace.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Span {
+    pub trace: usize,
+    pub rows: Range<usize>,
+}
+
+/// One measured state or output.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Signal {
+    pub id: VarId,
+    /// The standard deviation of its measurement noise. Never 0.
+    pub noise: f64,
+    /// Its range. Never 0.
+    pub size: f64,
+    /// Its standard deviation: the error of a model that predicts its mean.
+    pub deviation: f64,
+}
+
+pub(crate) struct Samples<'a> {
+    pub traces: &'a [Trace],
+    pub signals: Vec<Signal>,
+    /// The median time between rows.
+    pub spacing: f64,
+    /// See [`time_scale`].
+    pub time_scale: usize,
+}
+
+impl<'a> Samples<'a> {
+    pub fn new(traces: &'a [Trace], measured: &[VarId]) -> Self {
+        let borrowed: Vec<&Trace> = traces.iter().collect();
+        let signal = |&id: &VarId| {
+            let samples = || traces.iter().flat_map(|trace| trace.column(id)).copied();
+            let (size, centre) = (size(samples()), mean(samples()));
+            let noise = Noise::estimate(&borrowed, id).at(centre).max(RESOLUTION * size);
+            Signal { id, noise, size, deviation: mean(samples().map(|x| (x - centre).powi(2))).sqrt() }
+        };
+        let signals = measured.iter().map(signal).collect();
+        Self { traces, signals, spacing: spacing(&borrowed), time_scale: time_scale(traces, measured) }
+    }
+
+    pub fn noise(&self) -> Vec<f64> {
+        self.signals.iter().map(|signal| signal.noise).collect()
+    }
+
+    /// The noise of the cleanest signal, as a share of its range.
+    pub fn noise_share(&self) -> f64 {
+        self.signals.iter().map(|signal| signal.noise / signal.size).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Every row, trace by trace.
+    pub fn spans(&self) -> Vec<Span> {
+        self.traces.iter().enumerate().map(|(trace, each)| Span { trace, rows: 0..each.rows() }).collect()
+    }
+}
+
+/// The median time between rows. Never 0.
+pub(crate) fn spacing(traces: &[&Trace]) -> f64 {
+    let intervals = traces.iter().flat_map(|trace| {
+        let time = trace.time();
+        spread(time.len().saturating_sub(1), SPACING_SAMPLES).map(|row| time[row + 1] - time[row])
+    });
+    median(intervals.filter(|interval| *interval > 0.0)).unwrap_or(1.0)
+}
+
+/// The rows in which a signal changes thoroughly: means of so many rows miss half of how it varies. It is a third of a
+/// sine's period. Of several signals, the quickest counts.
+pub(crate) fn time_scale(traces: &[Trace], signals: &[VarId]) -> usize {
+    let longest = traces.iter().map(Trace::rows).max().unwrap_or(0);
+    let missed = |id: VarId, rows: usize| {
+        let blocks = traces.iter().flat_map(|trace| trace.column(id).chunks(rows.max(1)));
+        mean(blocks.flat_map(|block| {
+            let centre = mean(block.iter().copied());
+            block.iter().map(move |x| (x - centre).abs())
+        }))
+    };
+    let of_signal = |&id: &VarId| {
+        let whole = missed(id, longest);
+        let lengths = std::iter::successors(Some(longest), |rows| Some(2 * rows / 3).filter(|rows| *rows > 1));
+        lengths.take_while(|rows| missed(id, *rows) >= 0.5 * whole).last().filter(|_| whole > 0.0)
+    };
+    signals.iter().filter_map(of_signal).min().unwrap_or(longest)
+}
+
+/// The rows of all `spans`.
+pub(crate) fn rows(spans: &[Span]) -> usize {
+    spans.iter().map(|span| span.rows.len()).sum()
+}
+
+/// About `most` of the rows of `spans`, spread evenly, in spans of at most `length` rows.
+pub(crate) fn subset(spans: &[Span], most: usize, length: usize) -> Vec<Span> {
+    if rows(spans) <= most {
+        return spans.to_vec();
+    }
+    let cut = |Span { trace, rows }: &Span| {
+        let (trace, first, all, count) = (*trace, rows.start, rows.len(), rows.len().div_ceil(length));
+        (0..count).map(move |i| Span { trace, rows: first + i * all / count..first + (i + 1) * all / count })
+    };
+    let pieces: Vec<Span> = spans.iter().flat_map(cut).collect();
+    spread(pieces.len(), (pieces.len() * most).div_ceil(rows(spans))).map(|i| pieces[i].clone()).collect()
+}

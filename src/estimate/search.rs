@@ -1,0 +1,163 @@
+//! The search for a model's best parameters from a poor first guess.
+//!
+//! Short intervals keep a wrong model in step with the traces, so their cost has few local minima. Each fit begins
+//! there and goes on to ever longer ones. Fits from scattered values follow, until one leaves only noise or several agree.
+
+use rayon::prelude::*;
+
+use super::samples::{Span, rows, subset};
+use super::stage::{AT_NOISE, Fitter, Stage};
+use crate::model::Timing;
+use crate::numeric::solver::{Range, Stop};
+use crate::numeric::{least_by, mean};
+
+/// The search fits this many rows, in spans of at most that many. The best result is then fitted to all.
+const SEARCH_ROWS: usize = 3000;
+const SPAN_ROWS: usize = 1100;
+/// If those rows prove to have missed something, the search is repeated with this many times more.
+const MORE_ROWS: usize = 4;
+/// The first values that are tried at most, and at a time. A fixed batch makes the result free of the thread count.
+const MOST_STARTS: usize = 32;
+const BATCH: usize = 2;
+/// The search ends once this many fits have come within that share of the best error.
+const AGREEING: usize = 4;
+const SAME_ERROR: f64 = 0.01;
+/// A parameter without bounds is tried up to this factor above and below its guess.
+const SCATTER: f64 = 10.0;
+/// The steps at one horizon of the search.
+const BRIEF: Stop = Stop { steps: 12, gain: 3e-3, chance: 1.0 };
+/// The last fit ends when a step gains less than a twentieth of one independent sample.
+const THOROUGH: Stop = Stop { steps: 300, gain: 1e-5, chance: 0.05 };
+/// Runs that err by this share of a signal's standard deviation, and that many times more than shorter ones, are out
+/// of step with the traces. Fitting them would favour a flat line.
+const LOST: f64 = 0.5;
+const LOST_GROWTH: f64 = 2.0;
+/// The rounds of a scan for thresholds that only a scan can place.
+const FINE_ROUNDS: usize = 4;
+
+/// A fit at ever longer horizons.
+#[derive(Clone)]
+pub(crate) struct Climb {
+    /// That of the longest horizon at which runs stay in step with the traces.
+    pub stage: Stage,
+    /// The logarithm of the error at the two longest horizons. The least is the best.
+    pub score: f64,
+    pub at_noise: bool,
+}
+
+impl Fitter<'_, '_> {
+    fn scan_rounds(&self) -> usize {
+        if self.engine.automaton.timing == Timing::Continuous { 1 } else { FINE_ROUNDS }
+    }
+
+    fn is_lost(&self, stage: &Stage, shorter: &Stage) -> bool {
+        let errors = self.errors(&stage.solution).into_iter().zip(self.errors(&shorter.solution));
+        errors
+            .zip(&self.samples.signals)
+            .any(|((error, before), signal)| error > LOST * signal.deviation && error > LOST_GROWTH * before)
+    }
+
+    /// Improves a stage by steps, and by scans of what steps can't move.
+    fn refine(&self, stage: &mut Stage, spans: &[Span], scans: bool) {
+        self.improve(stage, BRIEF);
+        if scans && !self.is_at_noise(&stage.solution) {
+            let moved = self.scan(stage, self.scan_rounds());
+            // The locations were chosen for other values.
+            if moved || self.engine.automaton.locations.len() > 1 {
+                *stage = self.stage(&stage.solution.parameters, spans, stage.horizon, Some(stage));
+                self.improve(stage, BRIEF);
+            }
+        }
+    }
+
+    /// Fits at each of `horizons` in turn, from these `values`.
+    pub fn climb(&self, values: &[f64], spans: &[Span], horizons: &[usize]) -> Climb {
+        let mut stage = self.stage(values, spans, horizons[0], None);
+        self.refine(&mut stage, spans, true);
+        let mut errors = vec![self.error(&stage.solution)];
+        for (level, &horizon) in horizons.iter().enumerate().skip(1) {
+            let mut longer = self.stage(&stage.solution.parameters, spans, horizon, Some(&stage));
+            self.refine(&mut longer, spans, level == 1 || self.scan_rounds() > 1);
+            errors.push(self.error(&longer.solution));
+            if self.is_lost(&longer, &stage) {
+                errors.resize(horizons.len(), errors[level]);
+                break;
+            }
+            stage = longer;
+        }
+        log::debug!("errors {errors:.3?} at {:.5?}", stage.solution.parameters);
+        let score = mean(errors.iter().rev().take(2).map(|error| error.ln()));
+        let at_noise = errors.iter().all(|error| *error < AT_NOISE) && self.is_at_noise(&stage.solution);
+        Climb { stage, score, at_noise }
+    }
+
+    /// The best fit to `spans` from the `guess`, and from up to `most` other values of the `scattered` parameters.
+    pub fn explore(&self, guess: &[f64], scattered: &[usize], spans: &[Span], most: usize) -> Climb {
+        let horizons = self.horizons(spans);
+        let climb = |start: usize| {
+            // Short intervals leave hidden states so free that they may lead astray, so every other fit passes them over.
+            let skipped = if start % 2 == 1 { horizons.len().saturating_sub(2) } else { 0 };
+            self.climb(&scatter(guess, self.ranges, scattered, start.saturating_sub(1)), spans, &horizons[skipped..])
+        };
+        let mut climbs: Vec<Climb> = Vec::new();
+        for first in (0..if scattered.is_empty() { BATCH } else { most.max(BATCH) }).step_by(BATCH) {
+            climbs.par_extend((first..first + BATCH).into_par_iter().map(climb));
+            let best = climbs.iter().map(|climb| climb.score).fold(f64::INFINITY, f64::min);
+            let agreeing = climbs.iter().filter(|climb| climb.score < best + SAME_ERROR).count();
+            if agreeing >= AGREEING || climbs.iter().any(|climb| climb.at_noise) {
+                break;
+            }
+        }
+        least_by(climbs, |climb| climb.score).expect("errors are never NaN")
+    }
+
+    /// The best fit to all rows, and whether it converged. `self` makes the last runs, and `rough` those of the search.
+    pub fn search(&self, rough: &Fitter, guess: &[f64], scattered: &[usize]) -> (Stage, bool) {
+        let spans = self.samples.spans();
+        let attempt = |guess: &[f64], most: usize, length: usize| {
+            let found = rough.explore(guess, scattered, &subset(&spans, most, length), MOST_STARTS);
+            let is_all = rows(&spans) <= most;
+            let horizons = self.horizons(&spans);
+            let first = horizons.partition_point(|rows| *rows <= found.stage.horizon / 4).saturating_sub(1);
+            let whole = if is_all {
+                found.clone()
+            } else {
+                rough.climb(&found.stage.solution.parameters, &spans, &horizons[first..])
+            };
+            (found, whole)
+        };
+        let (found, mut whole) = attempt(guess, SEARCH_ROWS, SPAN_ROWS);
+        if found.at_noise && !whole.at_noise {
+            let again = attempt(&whole.stage.solution.parameters, MORE_ROWS * SEARCH_ROWS, MORE_ROWS * SPAN_ROWS).1;
+            whole = if again.score < whole.score { again } else { whole };
+        }
+        self.finish(whole.stage)
+    }
+
+    /// Fits a stage until it converges, and says whether it did.
+    pub fn finish(&self, mut stage: Stage) -> (Stage, bool) {
+        let Stage { intervals, solution, .. } = &mut stage;
+        *solution = self.solve(intervals, |solver| solver.begin(solution.parameters.clone(), solution.starts.clone()));
+        let converged = self.improve(&mut stage, THOROUGH);
+        (stage, converged)
+    }
+}
+
+/// The first values of try number `point`. The first is the `guess`, and the others fill the ranges evenly, by the
+/// additive recurrence of Roberts (2018), which begins in the middle.
+fn scatter(guess: &[f64], ranges: &[Range], scattered: &[usize], point: usize) -> Vec<f64> {
+    /// The iteration for the generalised golden ratio gains a bit each time.
+    const ROUNDS: usize = 50;
+    let ratio = (0..ROUNDS).fold(2.0_f64, |ratio, _| (1.0 + ratio).powf(1.0 / (scattered.len() + 1) as f64));
+    let mut values = guess.to_vec();
+    for (&index, axis) in scattered.iter().zip(1..).filter(|_| point > 0) {
+        let (range, share) = (ranges[index], (0.5 + (point - 1) as f64 * ratio.powi(-axis)).fract());
+        let [low, high] = [range.low, range.high].map(|bound| range.coordinate(bound));
+        values[index] = match (high - low).is_finite() {
+            true => range.value(low + share * (high - low)),
+            false if range.is_erratic => guess[index],
+            false => (guess[index] * SCATTER.powf(2.0 * share - 1.0)).clamp(range.low, range.high),
+        };
+    }
+    values
+}
