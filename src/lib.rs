@@ -41,5 +41,5 @@ mod text;
 pub use data::{self as trace, Trace};
 pub use error::{Error, Result};
 pub use formats::{export, import};
-pub use model::{self as automaton, Automaton};
+pub use model::{self as automaton, Automaton, Model};
 pub use spec::Spec;

@@ -19,6 +19,12 @@ pub(crate) const SIGNALS: usize = 256;
 pub(crate) const VARIABLES: usize = 1000;
 /// Named constants in one model. Checking that each mention is listed costs their square.
 pub(crate) const PARAMETERS: usize = 10_000;
+/// Parts in one model. A part that does anything sets or resets a variable.
+pub(crate) const PARTS: usize = VARIABLES;
+/// Modes or locations in the product of several parts: twelve switches.
+pub(crate) const PRODUCT: usize = 1 << 12;
+/// Nodes in all expressions of that product. It is about what the longest model file holds.
+pub(crate) const PRODUCT_SIZE: usize = 4_000_000;
 /// The order of a differential equation. Samples in `f64` say nothing about higher derivatives.
 pub(crate) const ORDER: usize = 6;
 /// How many samples back a term may reach.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use modeforge::Automaton;
+use modeforge::Model;
 
 use super::console::Console;
 use super::output::{Destination, write_text};
@@ -18,7 +18,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let automaton = Automaton::read(&self.model)?;
-        write_text(&Destination::Stdout, &if console.json { automaton.to_json() } else { automaton.to_string() })
+        let model = Model::read(&self.model)?;
+        write_text(&Destination::Stdout, &if console.json { model.to_json() } else { model.to_string() })
     }
 }

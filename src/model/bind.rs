@@ -2,9 +2,32 @@
 
 use std::sync::Arc;
 
-use super::{Automaton, Definition, Inequality};
+use super::{Automaton, Definition, Edge, Equation, Inequality, Mode};
 use crate::Result;
 use crate::expr::{Expr, Parameter};
+
+/// The one of `new` that has the name of `old`.
+pub(super) fn replaced(old: &Parameter, new: &[Arc<Parameter>]) -> Option<Arc<Parameter>> {
+    new.iter().find(|new| new.name == old.name).cloned()
+}
+
+pub(super) fn map_equations(equations: &mut [Equation], change: &mut impl FnMut(&Expr) -> Expr) {
+    for equation in equations {
+        equation.value = change(&equation.value);
+        if equation.standard_errors.len() != equation.value.terms().len() {
+            equation.standard_errors.clear();
+        }
+    }
+}
+
+/// Rewrites the flows, then the resets, then the guards.
+pub(super) fn map_graph(modes: &mut [Mode], edges: &mut [Edge], change: &mut impl FnMut(&Expr) -> Expr) {
+    modes.iter_mut().for_each(|mode| map_equations(&mut mode.flow, change));
+    edges.iter_mut().for_each(|edge| map_equations(&mut edge.reset, change));
+    for inequality in edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
+        inequality.value = change(&inequality.value);
+    }
+}
 
 impl Definition {
     /// Every expression: those of the flows, the guards, the resets and the dead times.
@@ -17,25 +40,15 @@ impl Definition {
 
     /// Rewrites every expression.
     pub(crate) fn map_expressions(&mut self, mut change: impl FnMut(&Expr) -> Expr) {
-        let flows = self.modes.iter_mut().flat_map(|mode| &mut mode.flow);
-        for equation in flows.chain(self.edges.iter_mut().flat_map(|edge| &mut edge.reset)) {
-            equation.value = change(&equation.value);
-            if equation.standard_errors.len() != equation.value.terms().len() {
-                equation.standard_errors.clear();
-            }
-        }
-        for inequality in self.edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
-            inequality.value = change(&inequality.value);
-        }
+        map_graph(&mut self.modes, &mut self.edges, &mut change);
         self.variables.map_delays(&mut change);
     }
 
     /// Replaces the parameters that have the names of `new` ones.
     pub fn set_parameters(&mut self, new: &[Arc<Parameter>]) {
-        let find = |old: &Parameter| new.iter().find(|new| new.name == old.name).cloned();
-        self.map_expressions(|expr| expr.substitute_parameters(&|old| find(old).map(Expr::Param)));
+        self.map_expressions(|expr| expr.substitute_parameters(&|old| replaced(old, new).map(Expr::Param)));
         for parameter in &mut self.parameters {
-            *parameter = find(parameter).unwrap_or_else(|| parameter.clone());
+            *parameter = replaced(parameter, new).unwrap_or_else(|| parameter.clone());
         }
     }
 
@@ -66,7 +79,7 @@ impl Automaton {
 
 impl Inequality {
     /// Moves the constant summands of the left side to the right, so that `x - 3 >= 0` becomes `x >= 3`.
-    fn gather_constants(&mut self) {
+    pub(super) fn gather_constants(&mut self) {
         let (constants, rest): (Vec<_>, Vec<_>) =
             self.value.terms().into_iter().partition(|(_, term)| *term == Expr::Const(1.0));
         if constants.is_empty() {

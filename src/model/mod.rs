@@ -1,19 +1,22 @@
 //! The hybrid automaton: what the learner and the importers produce, and the simulator and exporters consume.
 //!
-//! `docs/semantics.md` says how one runs.
+//! A [`Model`] is a network of small ones, and flattens to one. `docs/semantics.md` says how they run.
 
 mod bind;
 mod file;
+mod flatten;
 mod guard;
 pub(crate) mod layout;
+mod network;
 pub(crate) mod sets;
-mod show;
+pub(crate) mod show;
 #[cfg(test)]
 mod tests;
 mod validate;
 mod variables;
 
 pub use guard::{Clause, Comparison, Guard, Inequality};
+pub use network::{Model, Network, Part};
 pub use variables::{Role, Variable, Variables};
 
 use std::sync::Arc;
@@ -178,7 +181,7 @@ const PAUSE_IN_PERIODS: f64 = 0.1;
 impl Automaton {
     /// Validates `definition`.
     pub fn new(definition: Definition) -> Result<Self> {
-        validate::validate(&definition)?;
+        validate::automaton(&definition)?;
         Ok(Self(definition))
     }
 
@@ -199,7 +202,9 @@ impl Automaton {
         definition.accuracy.retain(|accuracy| !signals.contains(&accuracy.signal));
         if signals.is_empty() { Ok(Self(definition)) } else { Self::new(definition) }
     }
+}
 
+impl Definition {
     /// The mode of a location.
     pub fn mode(&self, location: LocationId) -> &Mode {
         &self.modes[self.locations[location.0].mode.0]

@@ -1,9 +1,11 @@
-//! An automaton as text for people: what `show` prints, and the lines that diagrams and reports reuse.
+//! A model as text for people: what `show` prints, and the lines that diagrams and reports reuse.
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Automaton, Edge, Equation, Guard, Inequality, LocationId, Timing, Variables};
-use crate::expr::{Expr, Parameter, number, rounded};
+use super::{
+    Automaton, Definition, Edge, Equation, Guard, Inequality, LocationId, Model, Role, Timing, Variable, Variables,
+};
+use crate::expr::{Expr, Parameter, VarId, number, rounded};
 
 /// The most significant digits shown. Rounding here moves a run by less than the simulator's own error.
 const DIGITS: usize = 10;
@@ -64,7 +66,7 @@ pub(super) fn guard_with(guard: &Guard, spell: impl Fn(&Inequality) -> String) -
     join(clauses.collect(), " or ", "false")
 }
 
-impl Automaton {
+impl Definition {
     /// `x'' = -9.81 - 0.1*x'`.
     pub(crate) fn flow_text(&self, equation: &Equation) -> String {
         format!("{} = {}", self.variables.flow_side(equation.target, self.timing), self.right_side_text(equation))
@@ -161,43 +163,91 @@ impl Automaton {
         if notes.is_empty() { writeln!(f) } else { writeln!(f, "  ({})", notes.join("; ")) }?;
         edge.reset.iter().try_for_each(|reset| self.write_equation(f, "       ", &self.reset_text(reset), reset))
     }
-}
 
-impl Display for Automaton {
-    fn fmt(&self, f: &mut Formatter) -> Result {
+    /// What the equations don't show of the variables, a line each: columns of other names, hidden signals and delays.
+    pub(crate) fn variable_notes(&self, terms: &[VarId]) -> Vec<String> {
+        let note = |(id, variable): (VarId, &Variable)| match (&variable.column, variable.role, &variable.delay) {
+            (Some(column), ..) if *column != variable.name => {
+                Some(format!("{} is the column {column:?}", variable.name))
+            }
+            (_, Role::Delayed { of }, Some(time)) => {
+                let named =
+                    if time.parameters().is_empty() { String::new() } else { self.variables.print(time) + " = " };
+                Some(format!(
+                    "{} is delayed by {named}{}",
+                    self.variables[of].name,
+                    number(shown(time.eval(&[]), None))
+                ))
+            }
+            _ => (variable.is_hidden() && !terms.contains(&id)).then(|| format!("{} is hidden", variable.name)),
+        };
+        self.variables.iter().filter_map(note).collect()
+    }
+
+    fn size_text(&self) -> String {
         let modes = counted(self.modes.len(), "mode", "modes");
         let locations = counted(self.locations.len(), "location", "locations");
-        let edges = counted(self.edges.len(), "edge", "edges");
-        writeln!(f, "{}: {modes}, {locations}, {edges}, {}", self.name, self.timing_text())?;
-        for (_, variable) in self.variables.iter() {
-            if let Some(column) = variable.column.as_ref().filter(|column| **column != variable.name) {
-                writeln!(f, "  {} is the column {column:?}", variable.name)?;
-            } else if variable.is_hidden() {
-                writeln!(f, "  {} is hidden", variable.name)?;
-            }
+        format!("{modes}, {locations}, {}", counted(self.edges.len(), "edge", "edges"))
+    }
+
+    fn write_flow(&self, f: &mut Formatter, heading: &str, flow: &[Equation]) -> Result {
+        writeln!(f, "\n{heading}")?;
+        flow.iter().try_for_each(|equation| self.write_equation(f, "  ", &self.flow_text(equation), equation))
+    }
+}
+
+/// The modes and locations of an automaton or a part.
+struct Graph<'a>(&'a Definition);
+
+impl Display for Graph<'_> {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        let graph = self.0;
+        graph.modes.iter().try_for_each(|mode| graph.write_flow(f, &format!("mode {}", mode.name), &mode.flow))?;
+        for (index, location) in graph.locations.iter().enumerate() {
+            let id = LocationId(index);
+            let start = if id == graph.start.location { ", start" } else { "" };
+            writeln!(f, "\nlocation {} (mode {}{start})", location.name, graph.mode(id).name)?;
+            graph.invariant_text(id).map_or(Ok(()), |invariant| writeln!(f, "  invariant {invariant}"))?;
+            graph.edges_from(id).try_for_each(|(_, edge)| graph.write_edge(f, edge))?;
         }
-        for (_, input, time) in self.variables.delayed() {
-            let (input, value) = (&self.variables[input].name, number(shown(time.eval(&[]), None)));
-            let named = if time.parameters().is_empty() { String::new() } else { self.variables.print(time) + " = " };
-            writeln!(f, "  {input} is delayed by {named}{value}")?;
-        }
+        Ok(())
+    }
+}
+
+impl Display for Model {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        let whole = self.main_part().map_or_else(|| self.frame(), |part| self.alone(part));
+        let size = match self.parts.len() {
+            0 => "no switch".to_owned(),
+            _ if self.main_part().is_some() => whole.size_text(),
+            count => counted(count, "part", "parts"),
+        };
+        writeln!(f, "{}: {size}, {}", self.name, whole.timing_text())?;
+        whole.variable_notes(&self.terms).iter().try_for_each(|note| writeln!(f, "  {note}"))?;
         if !self.parameters.is_empty() {
             writeln!(f, "\nparameters")?;
             self.parameters.iter().try_for_each(|parameter| writeln!(f, "  {}", parameter_text(parameter)))?;
         }
-        for mode in &self.modes {
-            writeln!(f, "\nmode {}", mode.name)?;
-            mode.flow
-                .iter()
-                .try_for_each(|equation| self.write_equation(f, "  ", &self.flow_text(equation), equation))?;
+        if !self.shared.is_empty() {
+            whole.write_flow(f, "flow", &self.shared)?;
         }
-        for (index, location) in self.locations.iter().enumerate() {
-            let id = LocationId(index);
-            let start = if id == self.start.location { ", start" } else { "" };
-            writeln!(f, "\nlocation {} (mode {}{start})", location.name, self.mode(id).name)?;
-            self.invariant_text(id).map_or(Ok(()), |invariant| writeln!(f, "  invariant {invariant}"))?;
-            self.edges_from(id).try_for_each(|(_, edge)| self.write_edge(f, edge))?;
+        if self.main_part().is_some() {
+            return Graph(&whole).fmt(f);
+        }
+        for part in &self.parts {
+            let alone = self.alone(part);
+            let label = part.label.as_ref().map(|column| format!(", logged in the column {column:?}"));
+            writeln!(f, "\npart {}: {}{}", part.name, alone.size_text(), label.unwrap_or_default())?;
+            for line in Graph(&alone).to_string().lines().filter(|line| !line.is_empty()) {
+                writeln!(f, "  {line}")?;
+            }
         }
         Ok(())
+    }
+}
+
+impl Display for Automaton {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        Model::from(self.clone()).fmt(f)
     }
 }

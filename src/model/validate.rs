@@ -1,8 +1,8 @@
-//! The rules that every automaton keeps, and that the simulator and the back ends rely on.
+//! The rules that every automaton and every network keeps, and that the simulator and the back ends rely on.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::{Definition, Edge, Equation, Location, LocationId, Mode, Role, Timing, Variable, Variables};
+use super::{Bounds, Definition, Edge, Equation, Location, LocationId, Network, Role, Timing, Variable, Variables};
 use crate::expr::{Expr, Op, Parameter, VarId};
 use crate::model::layout::Clock;
 use crate::syntax::{check_nesting, is_identifier};
@@ -20,28 +20,88 @@ macro_rules! require {
     };
 }
 
+fn at(place: impl Into<String>, check: Check) -> Result<()> {
+    check.map_err(|cause| Error::Invalid { place: place.into(), cause })
+}
+
 /// Later checks index by what earlier ones have checked, so the order matters.
-pub(super) fn validate(definition: &Definition) -> Result<()> {
-    let at = |place: String, check: Check| check.map_err(|cause| Error::Invalid { place, cause });
-    at("the model".into(), header(definition))?;
-    at("variables".into(), variables(&definition.variables))?;
-    at("parameters".into(), parameters(definition))?;
-    for (id, variable) in definition.variables.iter() {
-        at(format!("variable {}", variable.name), role(definition, id, variable))?;
+pub(super) fn automaton(definition: &Definition) -> Result<()> {
+    declarations(definition)?;
+    let rules = Rules::new(definition, &[]);
+    rules.graph("", &rules.targets)?;
+    at("start", start(definition))?;
+    at("accuracy", accuracy(definition))
+}
+
+pub(super) fn network(network: &Network) -> Result<()> {
+    let frame = network.frame();
+    declarations(&frame)?;
+    at("terms", terms(network))?;
+    let rules = Rules::new(&frame, &network.terms);
+    at("flow", rules.flow(&network.shared, &BTreeSet::new()).and_then(|()| shared(network)))?;
+    at("parts", parts(network))?;
+    let mut unset = rules.targets.clone();
+    network.shared.iter().for_each(|equation| _ = unset.remove(&equation.target));
+    for part in &network.parts {
+        let place = if network.main_part().is_some() { String::new() } else { format!("part {}, ", part.name) };
+        let mut set: BTreeSet<VarId> = part.modes.iter().flat_map(|mode| &mode.flow).map(|each| each.target).collect();
+        set.retain(|target| rules.targets.contains(target));
+        if let Some(target) = set.difference(&unset).next() {
+            let side = network.variables.flow_side(*target, network.timing);
+            return at(
+                format!("{place}modes"),
+                Err(format!("`{side}` is already set by `flow` or by an earlier part")),
+            );
+        }
+        // Of a single part, the modes are the place to name an equation that is missing.
+        let needed = if network.parts.len() == 1 { &unset } else { &set };
+        Rules { definition: &network.alone(part), ..rules.clone() }.graph(&place, needed)?;
+        unset.retain(|target| !set.contains(target));
     }
-    at("modes".into(), names(definition.modes.iter().map(|mode| &mode.name)))?;
-    for mode in &definition.modes {
-        at(format!("mode {}", mode.name), flow(definition, mode))?;
+    if let Some(target) = unset.first() {
+        let side = network.variables.flow_side(*target, network.timing);
+        return at("the model", Err(format!("neither `flow` nor a part has an equation for `{side}`")));
     }
-    at("locations".into(), names(definition.locations.iter().map(|location| &location.name)))?;
-    for each in &definition.locations {
-        at(format!("location {}", each.name), location(definition, each))?;
+    at("seen", seen(&frame, &network.seen))?;
+    at("start", start(&frame))?;
+    at("accuracy", accuracy(&frame))
+}
+
+fn declarations(definition: &Definition) -> Result<()> {
+    at("the model", header(definition))?;
+    at("variables", variables(&definition.variables))?;
+    at("parameters", parameters(definition))?;
+    let mut variables = definition.variables.iter();
+    variables.try_for_each(|(id, variable)| at(format!("variable {}", variable.name), role(definition, id, variable)))
+}
+
+fn terms(network: &Network) -> Check {
+    require!(network.terms.is_sorted_by(|a, b| a < b), "they must be listed once each, in the order of the variables");
+    for &id in &network.terms {
+        require!(id.0 < network.variables.count(), "a variable does not exist");
+        let Variable { name, role, column, .. } = &network.variables[id];
+        require!(*role == Role::Output && column.is_none(), "`{name}` is not an output with no column");
     }
-    for (index, each) in definition.edges.iter().enumerate() {
-        at(format!("edge {}", index + 1), edge(definition, each))?;
+    Ok(())
+}
+
+fn shared(network: &Network) -> Check {
+    for equation in &network.shared {
+        let name = &network.variables[equation.target].name;
+        require!(!network.terms.contains(&equation.target), "the term `{name}` must be set by a part");
+        let reads_dwell = equation.value.variables().contains(&Variables::DWELL);
+        require!(
+            !reads_dwell || network.parts.len() <= 1,
+            "the equation for `{name}` reads `{}`, and each part has one; read it in a term of the part that you mean",
+            network.variables[Variables::DWELL].name
+        );
     }
-    at("start".into(), start(definition))?;
-    at("accuracy".into(), accuracy(definition))
+    Ok(())
+}
+
+fn parts(network: &Network) -> Check {
+    require!(network.parts.len() <= limits::PARTS, "there are more than {}", limits::PARTS);
+    if network.parts.is_empty() { Ok(()) } else { names(network.parts.iter().map(|part| &part.name)) }
 }
 
 fn is_positive(x: f64) -> bool {
@@ -128,7 +188,7 @@ fn role(definition: &Definition, id: VarId, variable: &Variable) -> Check {
             require!(matches!(variables[of].role, Role::Input { .. }), "only an input can be delayed");
             let delay = variable.delay.as_ref().filter(|delay| delay.variables().is_empty());
             let delay = delay.ok_or("a dead time may read parameters, and no variable")?;
-            expression(definition, delay)?;
+            expression(definition, &[], delay)?;
             let time = delay.eval(&[]);
             require!(time.is_finite() && time >= 0.0, "its dead time is {time}, and must be a number from 0 up");
         }
@@ -143,40 +203,87 @@ fn role(definition: &Definition, id: VarId, variable: &Variable) -> Check {
     Ok(())
 }
 
-fn flow(definition: &Definition, mode: &Mode) -> Check {
-    let targets: Vec<VarId> =
-        definition.variables.predicted().into_iter().map(|id| definition.variables.flow_target(id)).collect();
-    equations(
-        definition,
-        &mode.flow,
-        &targets,
-        "a flow gives a state's highest derivative or new sample, or an output",
-    )?;
-    for target in targets {
-        let given = mode.flow.iter().any(|equation| equation.target == target);
-        require!(given, "it has no equation for `{}`", definition.variables.flow_side(target, definition.timing));
-    }
-    Ok(())
+/// What the modes and edges of a definition may read and set.
+#[derive(Clone)]
+struct Rules<'a> {
+    definition: &'a Definition,
+    terms: &'a [VarId],
+    /// The target of each flow equation.
+    targets: BTreeSet<VarId>,
+    /// What a reset may assign.
+    memory: BTreeSet<VarId>,
 }
 
-/// `rule` says which targets are `allowed`.
-fn equations(definition: &Definition, equations: &[Equation], allowed: &[VarId], rule: &str) -> Check {
-    let mut seen = HashSet::new();
-    for equation in equations {
-        require!(equation.target.0 < definition.variables.count(), "an equation's variable does not exist");
-        let name = &definition.variables[equation.target].name;
-        require!(allowed.contains(&equation.target), "`{name}` can't be a target: {rule}");
-        require!(seen.insert(equation.target), "it has two equations for `{name}`");
-        right_side(definition, equation).map_err(|cause| format!("in the equation for `{name}`, {cause}"))?;
+impl<'a> Rules<'a> {
+    fn new(definition: &'a Definition, terms: &'a [VarId]) -> Self {
+        let variables = &definition.variables;
+        let targets = variables.predicted().into_iter().map(|id| variables.flow_target(id)).collect();
+        Self { definition, terms, targets, memory: variables.memory().into_iter().collect() }
     }
-    Ok(())
-}
 
-fn right_side(definition: &Definition, equation: &Equation) -> Check {
-    expression(definition, &equation.value)?;
-    let (errors, terms) = (equation.standard_errors.len(), equation.value.terms().len());
-    require!(errors == 0 || errors == terms, "{terms} terms have {errors} standard errors; give one each, or none");
-    error_figures(equation.standard_errors.iter().copied().chain([equation.deviation]))
+    /// Checks the modes, which must each set the `needed` targets, the locations and the edges.
+    fn graph(&self, within: &str, needed: &BTreeSet<VarId>) -> Result<()> {
+        let definition = self.definition;
+        at(format!("{within}modes"), names(definition.modes.iter().map(|mode| &mode.name)))?;
+        for mode in &definition.modes {
+            at(format!("{within}mode {}", mode.name), self.flow(&mode.flow, needed))?;
+        }
+        at(format!("{within}locations"), names(definition.locations.iter().map(|location| &location.name)))?;
+        for each in &definition.locations {
+            at(format!("{within}location {}", each.name), location(definition, each))?;
+        }
+        for (index, each) in definition.edges.iter().enumerate() {
+            at(format!("{within}edge {}", index + 1), self.edge(each))?;
+        }
+        at(format!("{within}start"), exists(definition, definition.start.location))
+    }
+
+    fn flow(&self, flow: &[Equation], needed: &BTreeSet<VarId>) -> Check {
+        let Definition { variables, timing, .. } = self.definition;
+        self.equations(flow, &self.targets, "a flow gives a state's highest derivative or new sample, or an output")?;
+        let given = flow.iter().map(|equation| equation.target).collect();
+        match needed.difference(&given).next() {
+            Some(target) => Err(format!("it has no equation for `{}`", variables.flow_side(*target, *timing))),
+            None => Ok(()),
+        }
+    }
+
+    /// `rule` says which targets are `allowed`.
+    fn equations(&self, equations: &[Equation], allowed: &BTreeSet<VarId>, rule: &str) -> Check {
+        let (variables, mut seen) = (&self.definition.variables, HashSet::new());
+        for equation in equations {
+            require!(equation.target.0 < variables.count(), "an equation's variable does not exist");
+            let name = &variables[equation.target].name;
+            require!(allowed.contains(&equation.target), "`{name}` can't be a target: {rule}");
+            require!(seen.insert(equation.target), "it has two equations for `{name}`");
+            self.right_side(equation).map_err(|cause| format!("in the equation for `{name}`, {cause}"))?;
+        }
+        Ok(())
+    }
+
+    fn right_side(&self, equation: &Equation) -> Check {
+        expression(self.definition, self.terms, &equation.value)?;
+        if self.terms.contains(&equation.target) {
+            require!(equation.value.variables().iter().all(|id| !self.terms.contains(id)), "a term reads a term");
+            require!(equation.deviation == 0.0, "a term has a deviation; give it to the equations that read the term");
+        }
+        let (errors, terms) = (equation.standard_errors.len(), equation.value.terms().len());
+        require!(errors == 0 || errors == terms, "{terms} terms have {errors} standard errors; give one each, or none");
+        error_figures(equation.standard_errors.iter().copied().chain([equation.deviation]))
+    }
+
+    fn edge(&self, edge: &Edge) -> Check {
+        exists(self.definition, edge.from)?;
+        exists(self.definition, edge.to)?;
+        for inequality in edge.guard.inequalities() {
+            require!(inequality.threshold.is_finite(), "a threshold of its guard is {}", inequality.threshold);
+            expression(self.definition, self.terms, &inequality.value)
+                .and_then(|()| error_figures(inequality.standard_error.into_iter().chain([inequality.deviation])))
+                .map_err(|cause| format!("in its guard, {cause}"))?;
+        }
+        let rule = "a reset assigns states and their lower derivatives, or with discrete timing their past samples";
+        self.equations(&edge.reset, &self.memory, rule)
+    }
 }
 
 fn error_figures(figures: impl IntoIterator<Item = f64>) -> Check {
@@ -186,7 +293,7 @@ fn error_figures(figures: impl IntoIterator<Item = f64>) -> Check {
     Ok(())
 }
 
-fn expression(definition: &Definition, expr: &Expr) -> Check {
+fn expression(definition: &Definition, terms: &[VarId], expr: &Expr) -> Check {
     // No recursion until the depth is known to be safe.
     let mut pending = vec![(expr, 1)];
     while let Some((node, depth)) = pending.pop() {
@@ -195,7 +302,7 @@ fn expression(definition: &Definition, expr: &Expr) -> Check {
             Expr::Const(c) | Expr::Pow(_, c) => {
                 require!(c.is_finite(), "a number is {c}");
             }
-            Expr::Var(id) => readable(definition, *id)?,
+            Expr::Var(id) if terms.binary_search(id).is_err() => readable(definition, *id)?,
             Expr::Param(parameter) => {
                 let is_listed = definition.parameters.contains(parameter);
                 require!(is_listed, "`{}` is not among the parameters", parameter.name);
@@ -222,9 +329,13 @@ fn readable(definition: &Definition, id: VarId) -> Check {
 
 fn location(definition: &Definition, location: &Location) -> Check {
     require!(location.mode.0 < definition.modes.len(), "its mode does not exist");
-    let complete = location.seen.is_empty() || location.seen.len() == definition.variables.count();
+    seen(definition, &location.seen)
+}
+
+fn seen(definition: &Definition, seen: &[Bounds]) -> Check {
+    let complete = seen.is_empty() || seen.len() == definition.variables.count();
     require!(complete, "it must have a range seen in training for every variable, or for none");
-    for (bounds, (_, variable)) in location.seen.iter().zip(definition.variables.iter()) {
+    for (bounds, (_, variable)) in seen.iter().zip(definition.variables.iter()) {
         let (low, high) = (bounds.low, bounds.high);
         require!(
             low.is_finite() && high.is_finite() && low <= high,
@@ -240,24 +351,7 @@ fn exists(definition: &Definition, location: LocationId) -> Check {
     Ok(())
 }
 
-fn edge(definition: &Definition, edge: &Edge) -> Check {
-    exists(definition, edge.from)?;
-    exists(definition, edge.to)?;
-    for inequality in edge.guard.inequalities() {
-        require!(inequality.threshold.is_finite(), "a threshold of its guard is {}", inequality.threshold);
-        expression(definition, &inequality.value)
-            .and_then(|()| error_figures(inequality.standard_error.into_iter().chain([inequality.deviation])))
-            .map_err(|cause| format!("in its guard, {cause}"))?;
-    }
-    if edge.reset.is_empty() {
-        return Ok(());
-    }
-    let rule = "a reset assigns states and their lower derivatives, or with discrete timing their past samples";
-    equations(definition, &edge.reset, &definition.variables.memory(), rule)
-}
-
 fn start(definition: &Definition) -> Check {
-    exists(definition, definition.start.location)?;
     require!(definition.start.values.len() == definition.variables.count(), "it must have a value for every variable");
     for (value, (_, variable)) in definition.start.values.iter().zip(definition.variables.iter()) {
         require!(value.is_finite(), "the value of `{}` is {value}", variable.name);

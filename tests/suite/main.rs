@@ -15,6 +15,7 @@ mod manual;
 mod modelica;
 #[cfg(feature = "tool-tests")]
 mod modelica_tools;
+mod networks;
 mod plants;
 mod random;
 mod reading;

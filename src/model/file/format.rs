@@ -40,9 +40,19 @@ pub(super) struct Model {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parameters: Vec<Parameter>,
     pub variables: Vec<Variable>,
-    pub modes: Vec<Mode>,
-    pub locations: Vec<Location>,
-    pub edges: Vec<Edge>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flow: Vec<Equation>,
+    /// This and the next two are those of a single automaton, and stand in place of `parts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modes: Option<Vec<Mode>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locations: Option<Vec<Location>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edges: Option<Vec<Edge>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<ByName<[f64; 2]>>,
     pub start: Start,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accuracy: Vec<Accuracy>,
@@ -68,6 +78,19 @@ pub(super) enum Role {
     Derivative,
     Past,
     Delayed,
+    Term,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Part {
+    pub name: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    pub start: Text,
+    pub modes: Vec<Mode>,
+    pub locations: Vec<Location>,
+    pub edges: Vec<Edge>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,7 +164,8 @@ pub(super) struct Edge {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Start {
-    pub location: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Text>,
     pub values: ByName<f64>,
 }
 

@@ -1,44 +1,44 @@
-//! The text of a model file to the parts of an automaton.
+//! The text of a model file to a network.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::format::{self, ByName, Text, addresses};
+use super::scope::Scope;
 use crate::expr::{Expr, Parameter, VarId};
 use crate::fault::{Fault, Parsed};
 use crate::limits;
 use crate::model::{
-    Accuracy, Bounds, Comparison, Definition, Edge, Equation, Guard, Inequality, Location, LocationId, Mode, ModeId,
-    Role, Start, Timing, Variables,
+    Accuracy, Bounds, Comparison, Edge, Equation, Guard, Inequality, Location, LocationId, Mode, ModeId, Network, Part,
+    Timing, Variables,
 };
-use crate::syntax::expression::{Delay, Names, Reference, Suffix, delay, expression};
+use crate::syntax::expression::{Reference, expression};
 use crate::syntax::{Node, Rule, child, children, parse};
 
-pub(super) fn read(text: &str) -> Parsed<Definition> {
+pub(super) fn read(text: &str) -> Parsed<Network> {
     let source = Source(text);
     source.check_header()?;
     let file: format::Model = source.json()?;
     let parameters = source.parameters(&file.parameters)?;
-    let reader = Reader {
-        source,
-        scope: source.scope(&file.variables, &parameters)?,
-        timing: file.timing,
-        modes: Index::new("mode", file.modes.iter().map(|mode| mode.name.as_str())),
-        locations: Index::new("location", file.locations.iter().map(|location| location.name.value.as_str())),
-    };
-    Ok(Definition {
+    let terms = file.variables.iter().enumerate().filter(|(_, variable)| variable.role == format::Role::Term);
+    let terms = terms.map(|(index, _)| VarId(index)).collect();
+    let reader = Reader { source, scope: source.scope(&file.variables, &parameters)?, terms, timing: file.timing };
+    let [first, start] = [file.variables.first().map(|first| &first.name), file.start.location.as_ref()];
+    let start = start.or(file.start.values.0.first().map(|(name, _)| name)).or(first).expect("there are variables");
+    Ok(Network {
         name: file.name.clone(),
         layout: file.layout.clone(),
         timing: file.timing,
         period: file.period,
         horizon: file.horizon,
-        modes: file.modes.iter().map(|mode| reader.mode(mode)).collect::<Parsed<_>>()?,
-        locations: file.locations.iter().map(|location| reader.location(location)).collect::<Parsed<_>>()?,
-        edges: file.edges.iter().map(|edge| reader.edge(edge)).collect::<Parsed<_>>()?,
-        start: reader.start(&file.start)?,
+        shared: reader.flow(&file.flow)?,
+        parts: reader.parts(&file, start)?,
+        seen: reader.seen(file.seen.as_ref(), start)?,
+        start: reader.values(&file.start.values, 0.0, "values", start)?,
         accuracy: file.accuracy.iter().map(|accuracy| reader.accuracy(accuracy)).collect::<Parsed<_>>()?,
         variables: reader.scope.variables,
+        terms: reader.terms,
         parameters,
     })
 }
@@ -137,97 +137,6 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The variables and parameters that the file lists.
-struct Scope {
-    variables: Variables,
-    parameters: BTreeMap<String, Arc<Parameter>>,
-}
-
-impl Scope {
-    fn add(&mut self, variable: &format::Variable) -> Parsed<VarId> {
-        let whole = 0..variable.name.value.len();
-        if variable.hidden
-            && (variable.column.is_some() || !matches!(variable.role, format::Role::State | format::Role::Output))
-        {
-            return Err(Fault::new(whole, "only a state or an output with no `column` can be `hidden`"));
-        }
-        if variable.role != format::Role::Delayed {
-            return add_plain(&mut self.variables, variable);
-        }
-        let call = parse(Rule::call_text, &variable.name.value).ok().map(|nodes| nodes[0].clone());
-        let call = call.filter(|call| child(call, Rule::name).as_str() == "delay");
-        let call = call.ok_or_else(|| Fault::new(whole, "a delayed input has a name such as `delay(u, 2.5)`"))?;
-        let Delay { of, time, span } = delay(&call, &mut &*self)?;
-        let count = self.variables.count();
-        Some(self.variables.add_delayed(of, time))
-            .filter(|id| id.0 == count)
-            .ok_or_else(|| Fault::new(span, format!("`{}` is listed twice", variable.name.value)))
-    }
-
-    fn variable(&self, name: &str, span: Range<usize>) -> Parsed<VarId> {
-        self.variables.find(name).ok_or_else(|| {
-            let fault = Fault::new(span, format!("`{name}` is not listed in `variables`"));
-            let variables = self.variables.iter().map(|(_, variable)| &variable.name);
-            fault.suggest(
-                name,
-                variables.chain(self.parameters.keys()).map(String::as_str).filter(|known| *known != name),
-            )
-        })
-    }
-
-    fn mentioned(&self, reference: &Reference) -> Parsed<VarId> {
-        let name =
-            if reference.suffix == Suffix::Sample(0) { reference.name.to_owned() } else { reference.to_string() };
-        self.variable(&name, reference.span.clone())
-    }
-}
-
-impl Names for &Scope {
-    fn resolve(&mut self, reference: &Reference) -> Parsed<Expr> {
-        match self.parameters.get(reference.name).filter(|_| reference.suffix == Suffix::None) {
-            Some(parameter) => Ok(Expr::Param(parameter.clone())),
-            None => self.mentioned(reference).map(Expr::Var),
-        }
-    }
-
-    fn delayed(&mut self, delay: Delay) -> Parsed<VarId> {
-        let name = self.variables.delayed_name(delay.of, &delay.time);
-        let entry = format!("add `{{\"name\": \"{name}\", \"role\": \"delayed\"}}` to them");
-        self.variable(&name, delay.span).map_err(|fault| fault.help(entry))
-    }
-}
-
-fn add_plain(variables: &mut Variables, variable: &format::Variable) -> Parsed<VarId> {
-    let reference = Reference::read(&parse(Rule::reference_text, &variable.name.value)?[0])?;
-    if variables.find(&reference.to_string()).is_some() {
-        return Err(reference.fault(format!("`{reference}` is listed twice")));
-    }
-    let before = |variables: &Variables, steps, suffix| {
-        let before = Reference { suffix: if steps == 1 { Suffix::None } else { suffix }, ..reference.clone() };
-        variables.find(&before.to_string()).ok_or_else(|| reference.fault(format!("`{before}` must be listed first")))
-    };
-    let role = match (variable.role, reference.suffix) {
-        (format::Role::Derivative, Suffix::Primes(order)) => {
-            return Ok(variables.add_derivative(before(variables, order, Suffix::Primes(order - 1))?));
-        }
-        (format::Role::Past, Suffix::Sample(lag @ 1..)) => {
-            return Ok(variables.add_past(before(variables, lag, Suffix::Sample(lag - 1))?));
-        }
-        (format::Role::State, Suffix::None) => Role::State,
-        (format::Role::Output, Suffix::None) => Role::Output,
-        (format::Role::Input, Suffix::None) => Role::Input { held: false },
-        (format::Role::HeldInput, Suffix::None) => Role::Input { held: true },
-        _ => {
-            let fault = reference.fault(format!("`{reference}` can't have this role"));
-            return Err(fault.help("`x'` is a derivative, `x[k-1]` is past, and `x` is a state, an output or an input"));
-        }
-    };
-    if variable.hidden {
-        return Ok(variables.add_hidden(reference.name, role));
-    }
-    Ok(variables.add_signal(reference.name, variable.column.as_deref().unwrap_or(reference.name), role))
-}
-
 /// The modes or the locations, by name.
 struct Index<'a> {
     kind: &'static str,
@@ -252,9 +161,8 @@ impl<'a> Index<'a> {
 struct Reader<'a> {
     source: Source<'a>,
     scope: Scope,
+    terms: Vec<VarId>,
     timing: Timing,
-    modes: Index<'a>,
-    locations: Index<'a>,
 }
 
 impl Reader<'_> {
@@ -288,33 +196,83 @@ impl Reader<'_> {
         })
     }
 
-    fn mode(&self, file: &format::Mode) -> Parsed<Mode> {
-        let flow = file.flow.iter().map(|equation| self.equation(equation, |left| self.flow_target(left)));
-        Ok(Mode { name: file.name.clone(), flow: flow.collect::<Parsed<_>>()? })
+    fn flow(&self, file: &[format::Equation]) -> Parsed<Vec<Equation>> {
+        file.iter().map(|equation| self.equation(equation, |left| self.flow_target(left))).collect()
     }
 
     /// A value for each variable, by [`VarId`]. One that is missing is reported at `owner`.
-    fn values<T: Copy>(&self, entries: &ByName<T>, field: &str, owner: &Text) -> Parsed<Vec<T>> {
-        let mut values = vec![None; self.scope.variables.count()];
+    ///
+    /// A delayed input may be left to have its input's, and a term to have `zero`.
+    fn values<T: Copy>(&self, entries: &ByName<T>, zero: T, field: &str, owner: &Text) -> Parsed<Vec<T>> {
+        let variables = &self.scope.variables;
+        let mut values = vec![None; variables.count()];
         for (name, value) in &entries.0 {
             if values[self.named(name)?.0].replace(*value).is_some() {
                 return Err(self.source.fault(name, format!("`{}` is given twice", name.value)));
             }
         }
-        for (delayed, input, _) in self.scope.variables.delayed() {
+        for (delayed, input, _) in variables.delayed() {
             values[delayed.0] = values[delayed.0].or(values[input.0]);
         }
+        self.terms.iter().for_each(|term| _ = values[term.0].get_or_insert(zero));
         let missing = |name: &str| self.source.fault(owner, format!("`{field}` has no entry for `{name}`"));
-        self.scope.variables.iter().map(|(id, variable)| values[id.0].ok_or_else(|| missing(&variable.name))).collect()
+        variables.iter().map(|(id, variable)| values[id.0].ok_or_else(|| missing(&variable.name))).collect()
     }
 
-    fn location(&self, file: &format::Location) -> Parsed<Location> {
-        let seen = file.seen.as_ref().map_or(Ok(Vec::new()), |seen| self.values(seen, "seen", &file.name))?;
-        Ok(Location {
-            name: file.name.value.clone(),
-            mode: ModeId(self.modes.find(self.source, &file.mode)?),
-            seen: seen.into_iter().map(|[low, high]| Bounds { low, high }).collect(),
-        })
+    fn seen(&self, file: Option<&ByName<[f64; 2]>>, owner: &Text) -> Parsed<Vec<Bounds>> {
+        let seen = file.map_or(Ok(Vec::new()), |seen| self.values(seen, [0.0; 2], "seen", owner))?;
+        Ok(seen.into_iter().map(|[low, high]| Bounds { low, high }).collect())
+    }
+
+    /// The listed parts, or else the one that the file's `modes`, `locations` and `edges` make. `start` is its place.
+    fn parts(&self, file: &format::Model, start: &Text) -> Parsed<Vec<Part>> {
+        if let Some(part) = file.parts.get(limits::PARTS) {
+            return Err(self.source.fault(&part.name, format!("a model may have {} parts", limits::PARTS)));
+        }
+        let listed = |part: &format::Part| {
+            let graph = self.part(&part.modes, &part.locations, &part.edges, &part.start)?;
+            Ok(Part { name: part.name.value.clone(), label: part.label.clone(), ..graph })
+        };
+        match (&file.modes, &file.locations, &file.edges, &file.start.location, file.parts.first()) {
+            (None, None, None, None, _) => file.parts.iter().map(listed).collect(),
+            (Some(modes), Some(locations), Some(edges), Some(start), None) => {
+                Ok(vec![self.part(modes, locations, edges, start)?])
+            }
+            (.., Some(part)) => {
+                let cause = "beside `parts`, a model has no `modes`, `locations`, `edges` or start `location`";
+                Err(self.source.fault(&part.name, cause).help("move them into a part"))
+            }
+            (modes, locations, edges, ..) => {
+                let fields =
+                    [("modes", modes.is_none()), ("locations", locations.is_none()), ("edges", edges.is_none())];
+                let missing =
+                    fields.into_iter().find(|(_, is_missing)| *is_missing).map_or("location", |(name, _)| name);
+                let fault = self.source.fault(start, format!("the field `{missing}` is missing"));
+                Err(fault.help("an automaton has `modes`, `locations`, `edges`, and a `location` in `start`"))
+            }
+        }
+    }
+
+    fn part(
+        &self,
+        modes: &[format::Mode],
+        locations: &[format::Location],
+        edges: &[format::Edge],
+        start: &Text,
+    ) -> Parsed<Part> {
+        let mode_names = Index::new("mode", modes.iter().map(|mode| mode.name.as_str()));
+        let location_names = Index::new("location", locations.iter().map(|location| location.name.value.as_str()));
+        let mode = |file: &format::Mode| Ok(Mode { name: file.name.clone(), flow: self.flow(&file.flow)? });
+        let location = |file: &format::Location| {
+            let (mode, seen) = (mode_names.find(self.source, &file.mode)?, self.seen(file.seen.as_ref(), &file.name)?);
+            Ok(Location { name: file.name.value.clone(), mode: ModeId(mode), seen })
+        };
+        Ok(Part::main(
+            modes.iter().map(mode).collect::<Parsed<_>>()?,
+            locations.iter().map(location).collect::<Parsed<_>>()?,
+            edges.iter().map(|edge| self.edge(edge, &location_names)).collect::<Parsed<_>>()?,
+            LocationId(location_names.find(self.source, start)?),
+        ))
     }
 
     fn inequality(&self, node: &Node) -> Parsed<Inequality> {
@@ -352,20 +310,15 @@ impl Reader<'_> {
         Ok(Guard(clauses))
     }
 
-    fn edge(&self, file: &format::Edge) -> Parsed<Edge> {
+    fn edge(&self, file: &format::Edge, locations: &Index) -> Parsed<Edge> {
         let reset = file.reset.iter().map(|equation| self.equation(equation, |left| self.scope.mentioned(left)));
         Ok(Edge {
-            from: LocationId(self.locations.find(self.source, &file.from)?),
-            to: LocationId(self.locations.find(self.source, &file.to)?),
+            from: LocationId(locations.find(self.source, &file.from)?),
+            to: LocationId(locations.find(self.source, &file.to)?),
             guard: self.guard(file)?,
             reset: reset.collect::<Parsed<_>>()?,
             switches: file.switches,
         })
-    }
-
-    fn start(&self, file: &format::Start) -> Parsed<Start> {
-        let location = LocationId(self.locations.find(self.source, &file.location)?);
-        Ok(Start { location, values: self.values(&file.values, "values", &file.location)? })
     }
 
     fn accuracy(&self, file: &format::Accuracy) -> Parsed<Accuracy> {

@@ -1,16 +1,16 @@
-//! An automaton to the text of a model file.
+//! A network to the text of a model file.
 
 use serde_json::Value;
 
 use super::format::{self, ByName};
 use crate::expr::{Expr, Parameter, VarId, number};
 use crate::model::show::guard_with;
-use crate::model::{Automaton, Edge, Equation, Inequality, Location, Mode, Role, Variable};
+use crate::model::{Bounds, Edge, Equation, Inequality, Location, Mode, Network, Part, Role, Variable};
 
 /// An object or a list stays on one line if that is no longer than this.
 const LINE_WIDTH: usize = 120;
 
-pub(super) fn write(model: &Automaton) -> String {
+pub(super) fn write(model: &Network) -> String {
     let accuracy = model.accuracy.iter().map(|each| format::Accuracy {
         signal: (&model.variables[each.signal].name).into(),
         noise: each.noise,
@@ -18,6 +18,11 @@ pub(super) fn write(model: &Automaton) -> String {
         free_run: each.free_run,
         deviation: Some(each.deviation).filter(|deviation| *deviation != 0.0),
     });
+    let main = model.main_part().map(|each| part(model, each));
+    let (modes, locations, edges, location) = match main {
+        Some(main) => (Some(main.modes), Some(main.locations), Some(main.edges), Some(main.start)),
+        None => Default::default(),
+    };
     let file = format::Model {
         format: format::FORMAT.to_owned(),
         version: format::VERSION,
@@ -27,26 +32,26 @@ pub(super) fn write(model: &Automaton) -> String {
         horizon: model.horizon,
         layout: model.layout.clone(),
         parameters: model.parameters.iter().map(|each| parameter(each)).collect(),
-        variables: listed(model).map(|(_, each)| variable(each)).collect(),
-        modes: model.modes.iter().map(|each| mode(model, each)).collect(),
-        locations: model.locations.iter().map(|each| location(model, each)).collect(),
-        edges: model.edges.iter().map(|each| edge(model, each)).collect(),
-        start: format::Start {
-            location: (&model.locations[model.start.location.0].name).into(),
-            values: by_name(model, &model.start.values),
-        },
+        variables: listed(model).map(|(id, each)| variable(each, model.terms.contains(&id))).collect(),
+        flow: flow(model, &model.shared),
+        parts: model.parts.iter().filter(|_| modes.is_none()).map(|each| part(model, each)).collect(),
+        modes,
+        locations,
+        edges,
+        seen: seen(model, &model.seen),
+        start: format::Start { location, values: by_name(model, &model.start) },
         accuracy: accuracy.collect(),
     };
     laid_out(&serde_json::to_value(file).expect("every key is a string"), "", 0) + "\n"
 }
 
 /// The variables, each name once. Two delayed inputs become one when their dead times are bound to one number.
-fn listed(model: &Automaton) -> impl Iterator<Item = (VarId, &Variable)> {
+fn listed(model: &Network) -> impl Iterator<Item = (VarId, &Variable)> {
     let variables = &model.variables;
     variables.iter().filter(|(id, each)| each.delay.is_none() || variables.find(&each.name) == Some(*id))
 }
 
-fn by_name<T: Copy>(model: &Automaton, values: &[T]) -> ByName<T> {
+fn by_name<T: Copy>(model: &Network, values: &[T]) -> ByName<T> {
     ByName(listed(model).filter_map(|(id, variable)| Some(((&variable.name).into(), *values.get(id.0)?))).collect())
 }
 
@@ -56,11 +61,12 @@ fn parameter(parameter: &Parameter) -> format::Parameter {
     format::Parameter { name: name.into(), value, min, max, fixed, standard_error }
 }
 
-fn variable(variable: &Variable) -> format::Variable {
+fn variable(variable: &Variable, is_term: bool) -> format::Variable {
     let role = match variable.role {
         Role::Time => format::Role::Time,
         Role::Dwell => format::Role::Dwell,
         Role::State => format::Role::State,
+        Role::Output if is_term => format::Role::Term,
         Role::Output => format::Role::Output,
         Role::Input { held: false } => format::Role::Input,
         Role::Delayed { .. } => format::Role::Delayed,
@@ -72,11 +78,11 @@ fn variable(variable: &Variable) -> format::Variable {
         name: (&variable.name).into(),
         role,
         column: variable.column.clone(),
-        hidden: variable.is_hidden(),
+        hidden: variable.is_hidden() && !is_term,
     }
 }
 
-fn equation(model: &Automaton, left: &str, sign: &str, equation: &Equation) -> format::Equation {
+fn equation(model: &Network, left: &str, sign: &str, equation: &Equation) -> format::Equation {
     format::Equation {
         equation: format!("{left} {sign} {}", model.variables.print(&equation.value)).into(),
         standard_errors: equation.standard_errors.clone(),
@@ -84,30 +90,41 @@ fn equation(model: &Automaton, left: &str, sign: &str, equation: &Equation) -> f
     }
 }
 
-fn mode(model: &Automaton, mode: &Mode) -> format::Mode {
-    let flow =
-        mode.flow.iter().map(|each| equation(model, &model.variables.flow_side(each.target, model.timing), "=", each));
-    format::Mode { name: mode.name.clone(), flow: flow.collect() }
+fn flow(model: &Network, flow: &[Equation]) -> Vec<format::Equation> {
+    flow.iter().map(|each| equation(model, &model.variables.flow_side(each.target, model.timing), "=", each)).collect()
 }
 
-fn location(model: &Automaton, location: &Location) -> format::Location {
-    let seen = by_name(model, &location.seen.iter().map(|bounds| [bounds.low, bounds.high]).collect::<Vec<_>>());
-    format::Location {
+fn seen(model: &Network, seen: &[Bounds]) -> Option<ByName<[f64; 2]>> {
+    let ranges: Vec<_> = seen.iter().map(|bounds| [bounds.low, bounds.high]).collect();
+    (!seen.is_empty()).then(|| by_name(model, &ranges))
+}
+
+fn part(model: &Network, part: &Part) -> format::Part {
+    let mode = |mode: &Mode| format::Mode { name: mode.name.clone(), flow: flow(model, &mode.flow) };
+    let location = |location: &Location| format::Location {
         name: (&location.name).into(),
-        mode: (&model.modes[location.mode.0].name).into(),
-        seen: Some(seen).filter(|seen| !seen.0.is_empty()),
+        mode: (&part.modes[location.mode.0].name).into(),
+        seen: seen(model, &location.seen),
+    };
+    format::Part {
+        name: (&part.name).into(),
+        label: part.label.clone(),
+        start: (&part.locations[part.start.0].name).into(),
+        modes: part.modes.iter().map(mode).collect(),
+        locations: part.locations.iter().map(location).collect(),
+        edges: part.edges.iter().map(|each| edge(model, part, each)).collect(),
     }
 }
 
-fn edge(model: &Automaton, edge: &Edge) -> format::Edge {
+fn edge(model: &Network, part: &Part, edge: &Edge) -> format::Edge {
     let exact = |each: &Inequality| {
         let (left, right) = each.sides();
         let right = if let Expr::Const(threshold) = right { number(threshold) } else { model.variables.print(&right) };
         format!("{} {} {right}", model.variables.print(&left), each.comparison.symbol())
     };
     format::Edge {
-        from: (&model.locations[edge.from.0].name).into(),
-        to: (&model.locations[edge.to.0].name).into(),
+        from: (&part.locations[edge.from.0].name).into(),
+        to: (&part.locations[edge.to.0].name).into(),
         guard: guard_with(&edge.guard, exact).into(),
         standard_errors: if_any_known(edge.guard.inequalities().map(|each| each.standard_error).collect()),
         deviations: if_any_known(edge.guard.inequalities().map(|each| each.deviation).collect()),
