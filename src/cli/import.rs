@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use modeforge::import::import;
+use modeforge::import::{import, omissions};
 
 use super::console::Console;
 use super::output::{Files, write_text};
@@ -25,6 +25,7 @@ impl Args {
         let mut files = Files::reading([&self.file].into_iter().chain(&config))?;
         let model = files.claim(self.output.as_deref())?;
         let automaton = import(&self.file)?;
+        omissions(&self.file)?.iter().for_each(|note| console.note(note));
         write_text(&model, &automaton.to_json())?;
         console.summarise(&files, &if console.json { automaton.to_json() } else { automaton.to_string() })
     }

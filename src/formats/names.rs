@@ -46,6 +46,18 @@ impl Namer {
         name
     }
 
+    /// Keeps a name from being handed out. Returns whether it was free.
+    pub(crate) fn reserve(&mut self, name: &str) -> bool {
+        self.taken.insert(name.to_owned())
+    }
+
+    /// Like [`Self::name`], but a legal name keeps each of its underscores.
+    pub(crate) fn verbatim(&mut self, wanted: &str) -> String {
+        let is_legal = wanted.starts_with(|c: char| c.is_ascii_alphabetic())
+            && wanted.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_legal && self.reserve(wanted) { wanted.to_owned() } else { self.name(wanted) }
+    }
+
     /// An identifier for each variable, by `VarId`. `x''` is `x_d2`, and `x[k-2]` is `x_k2`.
     ///
     /// Signals whose names are already legal choose first, so that they keep them.

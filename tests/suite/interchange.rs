@@ -3,12 +3,77 @@
 use std::path::{Path, PathBuf};
 
 use modeforge::export::{Options, Target, export};
+use modeforge::expr::{Expr, Parameter};
+use modeforge::model::Comparison::{AtLeast, AtMost, Less};
+use modeforge::model::{Inequality, Role, Timing};
 use modeforge::simulate::simulate;
 use modeforge::{Automaton, Trace};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::systems::{System, tabulate};
+use crate::systems::{self, System, is, num, tabulate, var};
+
+/// The systems with parameters, hidden states and dead times, under each timing and with awkward names.
+pub fn physical() -> Vec<System> {
+    systems::physical().into_iter().chain([scanned_pipe(), hidden_steps(), awkward_parameters()]).collect()
+}
+
+/// A controller that scans a delayed input.
+fn scanned_pipe() -> System {
+    let mut model = systems::Model::new("scanned_pipe", Timing::Sampled, 0.5);
+    let x = model.state("x", 0.0);
+    let u = model.input("u", true, |t| [0.2, 1.0, 0.0, 0.6][(t / 3.5) as usize % 4]);
+    let (late, whole_rows) = (model.delayed(u, num(1.3)), model.delayed(u, num(1.0)));
+    let (on, off) = (model.location("on", [(x, var(whole_rows) - var(x))]), model.location("off", [(x, -var(late))]));
+    model.edge(on, off, [vec![is(late, AtLeast, 0.5)]], []);
+    model.edge(off, on, [vec![is(late, Less, 0.5)]], []);
+    model.run(80)
+}
+
+/// Difference equations with a hidden state.
+fn hidden_steps() -> System {
+    let mut model = systems::Model::new("hidden_steps", Timing::Discrete, 0.5);
+    let (y, z) = (model.state("y", 1.0), model.hidden("z", 0.5));
+    let u = model.input("u", true, |t| (0.7 * t).sin());
+    let (y1, z1, pole) = (model.past(y, 1.0), model.past(z, 0.5), model.parameter("pole", 0.8));
+    model.location("only", [(y, num(0.5) * var(y1) + var(z1)), (z, pole * var(z1) + var(u))]);
+    model.run(80)
+}
+
+/// Names that a target reserves or has no letters for, with bounds, and a hidden output.
+fn awkward_parameters() -> System {
+    let mut model = systems::Model::new("awkward_parameters", Timing::Continuous, 0.05);
+    let (x, core) = (model.state("x", 0.0), model.hidden("end", 0.0));
+    let spread = model.signal("spread", "spread", Role::Output, 0.0);
+    let [rate, high, low] =
+        [("τ", 0.7), ("period", 1.0), ("floor_", -0.5)].map(|(name, value)| model.parameter(name, value));
+    let flow =
+        |drive: f64| [(x, var(core)), (core, (num(drive) - var(core)) / rate.clone()), (spread, var(x) - var(core))];
+    let (up, down) = (model.location("up", flow(1.0)), model.location("down", flow(-1.0)));
+    let against = |limit: Expr, comparison| [vec![Inequality::new(var(x) - limit, comparison, 0.0)]];
+    model.edge(up, down, against(high, AtLeast), []);
+    model.edge(down, up, against(low, AtMost), []);
+    let system = model.run(300);
+    let mut definition = system.automaton.into_definition();
+    let bounded = Parameter { low: 0.1, high: 2.0, ..Parameter::new("τ", 0.7) };
+    definition.set_parameters(&[bounded.into(), Parameter { fixed: true, ..Parameter::new("period", 1.0) }.into()]);
+    definition.variables.set_column(spread, None);
+    let automaton = Automaton::new(definition).unwrap();
+    let [truth, scenario] = [system.truth, system.scenario]
+        .map(|trace| tabulate(&automaton, trace.time(), |id, row| trace.column(id)[row]));
+    System { automaton, truth, scenario, states: system.states }
+}
+
+/// Checks that an import has the parameters, the hidden signals and the dead times of the model that was exported.
+pub fn assert_keeps_names(original: &Automaton, imported: &Automaton) {
+    assert!(imported.parameters.starts_with(&original.parameters), "{:?}", imported.parameters);
+    let hidden = |of: &Automaton| {
+        let is_hidden = |role| matches!(role, Role::State | Role::Output | Role::Delayed { .. });
+        let ids = of.variables.with_role(is_hidden).into_iter().filter(|id| of.variables[*id].column.is_none());
+        ids.map(|id| of.variables[id].name.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(hidden(imported), hidden(original));
+}
 
 /// The text of each exported file.
 pub fn texts(automaton: &Automaton, target: Target, options: &Options) -> Vec<String> {
@@ -84,7 +149,7 @@ pub fn assert_runs_alike(system: &System, imported: &Automaton, warmup: usize) {
         if is_given { samples[row] } else { f64::NAN }
     };
     let run = simulate(imported, &tabulate(imported, system.truth.time(), cell), None).unwrap();
-    for id in original.variables.predicted() {
+    for id in original.variables.measured() {
         let name = original.variables[id].column.as_ref().unwrap();
         let error = mean_error(system.truth.column(id), column(imported, &run.trace, name));
         assert!(error < 2e-4, "{}: {name} is off by {error:e} in\n{imported}", original.name);

@@ -9,6 +9,7 @@ mod commands;
 mod coverage;
 mod fuzzed;
 mod generated;
+mod imported_parameters;
 mod interchange;
 mod learning;
 mod manual;

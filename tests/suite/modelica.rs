@@ -4,7 +4,9 @@ use modeforge::Automaton;
 use modeforge::export::{Options, Target};
 use modeforge::import::{from_modelica, import};
 
-use crate::interchange::{assert_runs_alike, column, damage, edited, free_run, model_path, texts};
+use crate::interchange::{
+    assert_keeps_names, assert_runs_alike, column, damage, edited, free_run, model_path, physical, texts,
+};
 use crate::systems::{self, System, WARMUP};
 
 pub const HAND_WRITTEN: [&str; 8] = ["Ball", "Batch", "Digital", "Kicks", "Relay", "RestingBall", "Room", "Walls"];
@@ -18,11 +20,11 @@ pub fn bench(system: &System) -> String {
     texts(&system.automaton, Target::Modelica, &options).remove(0)
 }
 
-fn read(text: &str) -> Automaton {
+pub fn read(text: &str) -> Automaton {
     from_modelica(text, "M.mo").unwrap_or_else(|fault| panic!("{fault}"))
 }
 
-fn refusal(text: &str) -> String {
+pub fn refusal(text: &str) -> String {
     from_modelica(text, "M.mo").map(|automaton| automaton.to_string()).expect_err(text).to_string()
 }
 
@@ -34,12 +36,13 @@ fn exports_are_as_reviewed() {
 
 #[test]
 fn every_export_comes_back_with_the_same_structure_and_run() {
-    for system in systems::all() {
+    for system in systems::all().into_iter().chain(physical()) {
         let (original, imported) = (&system.automaton, read(&component(&system.automaton)));
         let shape = |of: &Automaton| {
             (of.timing, of.period, of.modes.len(), of.locations.len(), of.edges.len(), of.variables.count())
         };
         assert_eq!(shape(&imported), shape(original), "{}", original.name);
+        assert_keeps_names(original, &imported);
         assert_runs_alike(&system, &imported, 0);
         assert_runs_alike(&system, &read(&bench(&system)), WARMUP);
     }
@@ -48,7 +51,7 @@ fn every_export_comes_back_with_the_same_structure_and_run() {
 #[test]
 fn numbers_come_back_exactly() {
     let original = systems::nonlinear().automaton;
-    let imported = read(&component(&original));
+    let imported = read(&component(&original)).bind().unwrap();
     let printed = |of: &Automaton| {
         let mut each: Vec<_> =
             of.modes.iter().flat_map(|mode| &mode.flow).map(|each| of.variables.print(&each.value)).collect();
@@ -61,7 +64,7 @@ fn numbers_come_back_exactly() {
 #[test]
 fn edits_to_an_export_are_read() {
     let text = component(&systems::ball().automaton);
-    let shown = |text: &str| read(text).to_string();
+    let shown = |text: &str| read(text).bind().unwrap().to_string();
     assert!(shown(&edited(&text, "= -9.81", "= -2*0.81")).contains("h'' = -1.62"));
     assert!(
         shown(&edited(&text, "else flight_h_d1_1", "else flight_h_d1_1 - 0.25*h_d1*abs(h_d1)"))
@@ -134,6 +137,105 @@ fn what_lies_outside_the_subset_is_named_at_its_place() {
         "Real x; equation der(x) = 1; end M; model N end N;",
     ];
     insta::assert_snapshot!(bodies.map(|body| refusal(&format!("model M {body}"))).join("\n\n"));
+}
+
+/// Models that are easily misread, each with a variable and its value at the time 2.
+pub fn pitfalls() -> Vec<(String, &'static str, f64)> {
+    let rising_power =
+        (2..10).fold(-1.0_f64, |x, n| -(x.powi(1 - n) + f64::from(1 - n) * 0.025).abs().powf(1.0 / f64::from(1 - n)));
+    let cases = [
+        (
+            "parameter Real C = 2; Real q, v(start = 5, fixed = true); equation q = C*v; der(q) = -v;",
+            "q",
+            10.0 / 1_f64.exp(),
+        ),
+        (
+            "Real x(start = 9), y, a(start = 3, fixed = true), b(start = 1, fixed = true);
+             equation a = x + y; b = 2*y - 1; der(x) = 1; der(y) = x;",
+            "x",
+            4.0,
+        ),
+        ("Real x, alias(start = 3); equation alias = -x; der(x) = 1;", "x", -1.0),
+        ("type Level = Real(start = 4); Level x(fixed = true); equation der(x) = 1;", "x", 6.0),
+        ("parameter Real most = 1e20; Real x; equation der(x) = min(2 - x, most);", "x", 2.0 - 2.0 * (-2_f64).exp()),
+        (
+            "Real x(start = -1); Integer n(start = 2);
+             equation der(x) = 0.1*x^n; when sample(0.25, 0.25) then n = pre(n) + 1; end when;",
+            "x",
+            rising_power,
+        ),
+        (
+            "Real x, z; equation der(x) = 1; der(z) = 0; when time > 0.73 then reinit(z, pre(x)); reinit(x, 5); end when;",
+            "z",
+            0.73,
+        ),
+        ("Real x; output Real y; equation der(x) = 1; when time > 0.73 then reinit(x, 5); y = x; end when;", "y", 0.73),
+    ];
+    let model = |body| format!("model M {body} annotation(experiment(StopTime = 2, Interval = 0.01)); end M;");
+    cases.map(|(body, name, value)| (model(body), name, value)).to_vec()
+}
+
+#[test]
+fn starts_limits_powers_and_restarts_have_their_values() {
+    for (text, name, expected) in pitfalls() {
+        let automaton = read(&text);
+        let found = *column(&automaton, &free_run(&automaton), name).last().unwrap();
+        assert!((found - expected).abs() < 1e-6, "{found} for {expected} in {text}");
+    }
+    let automaton = read("model M Modelica.Units.SI.Temperature T(fixed = true); equation der(T) = 1; end M;");
+    assert_eq!(automaton.start.values[2], 288.15);
+}
+
+#[test]
+fn what_would_run_otherwise_than_in_openmodelica_is_refused() {
+    let two = "Real x, z; equation der(x) = 1; der(z) = -1;";
+    let cases = [
+        (format!("{two} when time > 1 then reinit(z, x); reinit(x, 5); end when;"), "another `reinit`"),
+        (
+            format!("{two} when time > 1 then reinit(x, 5); end when; when 1 < time then reinit(z, x); end when;"),
+            "another `reinit`",
+        ),
+        (format!("Real w = -x; {two} when time > 1 then reinit(x, 5); reinit(z, w); end when;"), "another `reinit`"),
+        (
+            format!("{two} when x > 1 then reinit(x, 5); end when; when x > 1 then reinit(x, 6); end when;"),
+            "another `reinit`",
+        ),
+        (
+            format!("{two} when x > 1 then reinit(x, 5); elsewhen x > 1 then reinit(z, 6); end when;"),
+            "an earlier branch",
+        ),
+        (
+            format!(
+                "Real w = 2*x; Boolean hit; output Real y; {two}
+                 when x > 1 then reinit(x, 0); hit = not pre(hit); end when; when pre(hit) then y = pre(w); end when;"
+            ),
+            "its previous value",
+        ),
+        (
+            format!(
+                "output Real y; {two} when sample(0, 0.1) then y = if sample(0, 0.5) then x else pre(y); end when;"
+            ),
+            "one clock",
+        ),
+        (
+            "function sign input Real u; output Real y; algorithm y := tanh(u); end sign;
+             Real x; equation der(x) = sign(x);"
+                .into(),
+            "functions that the model defines",
+        ),
+        ("import Mine.sin; Real x; equation der(x) = sin(x);".into(), "functions that the model defines"),
+        (format!("Real time = 2*x; {two}"), "built-in `time`"),
+        (format!("Real w(start = 4, fixed = true) = x^3; {two}"), "can't tell the states' start"),
+        (format!("Real w(start = 4, fixed = true) = x + z; {two}"), "can't tell the states' start"),
+    ];
+    for (body, cause) in cases {
+        let message = refusal(&format!("model M {body} end M;"));
+        assert!(message.contains(cause) && message.contains("M.mo:"), "{message}");
+    }
+    // Only chance makes these two act together.
+    read(&format!(
+        "model M {two} when x > 1 then reinit(x, 0); end when; when z < -3 then reinit(z, x); end when; end M;"
+    ));
 }
 
 #[test]

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
+use modeforge::expr::Parameter;
 use modeforge::import::import;
 use modeforge::learn::learn;
 use modeforge::model::{Role, Timing};
 use modeforge::simulate::simulate;
 use modeforge::{Automaton, Spec, Trace, trace};
 
-use crate::interchange::{free_run, mean_error, model_path};
-use crate::modelica::{HAND_WRITTEN, bench, component};
+use crate::interchange::{free_run, mean_error, model_path, physical};
+use crate::modelica::{HAND_WRITTEN, bench, component, pitfalls};
 use crate::systems::{self, WARMUP};
 
 /// The mean error over the range that an export may have.
@@ -69,7 +70,7 @@ impl Results {
 
     /// Checks each state and output from row `first` on. In the results, their names begin with `prefix`.
     fn assert_matches(&self, automaton: &Automaton, expected: &Trace, first: usize, prefix: &str) {
-        for id in automaton.variables.predicted() {
+        for id in automaton.variables.measured() {
             let name = format!("{prefix}{}", automaton.variables[id].name);
             let name = if name != "time" && self.0.contains_key(&name) { name } else { format!("{name}_2") };
             // A row shows the states that led into it, and what is computed from its own inputs.
@@ -84,7 +85,7 @@ impl Results {
 
 #[test]
 fn the_test_bench_of_each_system_repeats_simulate() {
-    for system in systems::all() {
+    for system in systems::all().into_iter().chain(physical()) {
         let expected = simulate(&system.automaton, &system.scenario, None).unwrap().trace;
         run(&bench(&system), "Bench").assert_matches(&system.automaton, &expected, WARMUP, "");
     }
@@ -110,6 +111,44 @@ fn exports_of_each_timing_are_components_of_one_larger_model() {
     }
     let temperature = &results.0["d.temp"];
     assert!(temperature.iter().any(|value| *value != temperature[0]));
+}
+
+#[test]
+fn a_component_delays_its_inputs_and_takes_new_values() {
+    let (mut pipe, smooth) = (systems::pipe(), systems::smooth_pipe());
+    let whole = "model Whole
+          Real steps = mod(floor(time/6.5), 5);
+          pipe a(transport = 2.2, valve = if steps < 0.5 then 0.2 elseif steps < 1.5 then 1 elseif steps < 2.5 then 0
+                                          elseif steps < 3.5 then 0.6 else 0.9);
+          smooth_pipe b(inlet = 50 + 10*sin(0.31*time) + 3*cos(0.83*time));
+          annotation(experiment(StopTime = 100, Interval = 0.05, Tolerance = 1e-9));
+        end Whole;";
+    let results = run(&(component(&pipe.automaton) + &component(&smooth.automaton) + whole), "Whole");
+    let mut definition = pipe.automaton.into_definition();
+    definition.set_parameters(&[Parameter::new("transport", 2.2).into()]);
+    pipe.automaton = Automaton::new(definition).unwrap();
+    for (systems::System { automaton, truth, .. }, prefix) in [(pipe, "a."), (smooth, "b.")] {
+        let inputs = automaton.variables.inputs();
+        let cell = |id, row| if inputs.contains(&id) { truth.column(id)[row] } else { f64::NAN };
+        let expected = simulate(&automaton, &systems::tabulate(&automaton, truth.time(), cell), None).unwrap().trace;
+        results.assert_matches(&automaton, &expected, 0, prefix);
+    }
+}
+
+#[test]
+fn openmodelica_has_the_values_that_the_import_is_held_to() {
+    let cases = pitfalls();
+    let (mut text, mut parts) = (String::new(), String::new());
+    for (index, (model, ..)) in cases.iter().enumerate() {
+        text += &model.replace("model M ", &format!("model M{index} ")).replace("end M;", &format!("end M{index};"));
+        parts += &format!("M{index} m{index};");
+    }
+    text += &format!("model Whole {parts} annotation(experiment(StopTime = 2, Tolerance = 1e-10)); end Whole;");
+    let results = run(&text, "Whole");
+    for (index, (model, name, expected)) in cases.iter().enumerate() {
+        let found = results.0[&format!("m{index}.{name}")].last().unwrap();
+        assert!((found - expected).abs() < 1e-6, "{found} for {expected} in {model}");
+    }
 }
 
 #[test]

@@ -3,11 +3,13 @@
 use modeforge::Automaton;
 use modeforge::export::{Options, Target, Verification, export};
 use modeforge::expr::{Expr, Func};
-use modeforge::import::{from_spaceex, import};
+use modeforge::import::{from_spaceex, import, omissions};
 use modeforge::model::Comparison::{Greater, Less};
 use modeforge::model::Timing;
 
-use crate::interchange::{assert_runs_alike, column, damage, edited, free_run, mean_error, model_path, texts};
+use crate::interchange::{
+    assert_keeps_names, assert_runs_alike, column, damage, edited, free_run, mean_error, model_path, physical, texts,
+};
 use crate::systems::{self, System, WARMUP, is, num};
 use crate::verifier::Model;
 
@@ -43,7 +45,8 @@ fn exportable() -> Vec<System> {
         parts.modes.iter_mut().flat_map(|mode| &mut mode.flow).for_each(|each| each.value = unsigned(&each.value));
         System { automaton: Automaton::new(parts).unwrap(), ..system }
     };
-    systems::all().into_iter().chain([overlap()]).map(change).collect()
+    let prompt = physical().into_iter().filter(|system| system.automaton.variables.delayed().next().is_none());
+    systems::all().into_iter().chain(prompt).chain([overlap()]).map(change).collect()
 }
 
 /// The values at each row in the run that jumps as late as the invariants allow.
@@ -56,6 +59,10 @@ fn latest_run(model: &Model, System { automaton, truth, .. }: &System) -> Vec<Ve
         let moved = model.go_to_row(automaton, truth, row, 1.0, &mut location, &mut values);
         assert!(moved, "{} is stuck before row {row}", automaton.name);
         let mut shown = values.clone();
+        for id in automaton.variables.inputs() {
+            let index = model.noted("column", automaton.variables[id].column.as_ref().unwrap());
+            index.into_iter().for_each(|index| shown[index] = truth.column(id)[row]);
+        }
         model.assign(model.locations[location].formula("invariant"), &mut shown);
         rows.push(shown);
     }
@@ -75,13 +82,14 @@ fn exports_are_as_reviewed() {
 #[test]
 fn every_export_keeps_the_rules_and_its_invariants_force_the_run() {
     // A sliding run jumps each time that it has crossed the invariants' slack, which is millions of times.
-    for system in exportable().into_iter().filter(|system| system.automaton.name != "chatter") {
+    // And the explicit steps of this simulator can't follow a stiff flow.
+    for system in exportable().into_iter().filter(|system| !["chatter", "stiff"].contains(&&*system.automaton.name)) {
         let (automaton, variables) = (&system.automaton, &system.automaton.variables);
         let [xml, config] =
             files(automaton, Verification { horizon: Some(2.0 * automaton.horizon), ..Verification::default() });
         let model = Model::read(&xml, &config);
         let rows = latest_run(&model, &system);
-        for id in variables.predicted() {
+        for id in variables.measured() {
             let index = model.noted("column", variables[id].column.as_ref().unwrap()).unwrap();
             let found: Vec<_> = rows[1..].iter().map(|row| row[index]).collect();
             let error = mean_error(&system.truth.column(id)[1..], &found);
@@ -98,6 +106,7 @@ fn every_export_comes_back_with_the_same_run() {
         let imported = read(&xml, &config).unwrap_or_else(|fault| panic!("{fault}"));
         let shape = |of: &Automaton| (of.timing, of.period, of.variables.count());
         assert_eq!(shape(&imported), shape(&system.automaton));
+        assert_keeps_names(&system.automaton, &imported);
         assert_runs_alike(&system, &imported, 0);
         assert_runs_alike(&system, &imported, WARMUP);
     }
@@ -153,6 +162,7 @@ fn what_cannot_be_exported_is_refused_with_the_reason() {
     unseen.locations.iter_mut().for_each(|location| location.seen.clear());
     let cases = [
         (&systems::nonlinear().automaton, default()),
+        (&systems::pipe().automaton, default()),
         (&Automaton::new(unseen).unwrap(), default()),
         (&ball, Verification { widen: true, ..default() }),
         (&ball, Verification { horizon: Some(-1.0), ..default() }),
@@ -180,6 +190,62 @@ fn a_hand_written_model_takes_each_transition_as_soon_as_it_can() {
     for (time, expected) in [(2.0, 3.0), (6.0, 2.0), (10.0, 1.0)] {
         assert!((level[(time / automaton.period).round() as usize] - expected).abs() < 1e-6);
     }
+}
+
+/// A variable of a hand-written model at some times.
+fn values_at<const N: usize>(automaton: &Automaton, name: &str, times: [f64; N]) -> [f64; N] {
+    let run = free_run(automaton);
+    times.map(|time| column(automaton, &run, name)[(time / automaton.period).round() as usize])
+}
+
+fn source(name: &str) -> [String; 2] {
+    ["xml", "cfg"].map(|kind| std::fs::read_to_string(model_path(&format!("{name}.{kind}"))).unwrap())
+}
+
+#[test]
+fn a_run_that_stands_on_a_border_goes_on() {
+    let flight = |time: f64| 12.0 * time - 5.0 * time * time;
+    let jumps = 0.6_f64.sqrt() + 1.0;
+    let found = values_at(&import(&model_path("hopper.xml")).unwrap(), "h", [1.5, 3.0, 6.0]);
+    for (found, expected) in found.into_iter().zip([0.0, flight(3.0 - jumps), flight(6.0 - jumps - 3.4)]) {
+        assert!((found - expected).abs() < 1e-6, "{found} for {expected}");
+    }
+
+    let [xml, config] = source("fill_hold_drain");
+    let drains = 10.0 * (28.0_f64 / 24.7).ln() + 1.0;
+    let bound_in_guard = edited(&xml, "<guard>c &gt;= 1", "<guard>c &gt;= 1 &amp; 2*h &lt;= 8.6");
+    let overflow =
+        r#"<transition source="2" target="1"><guard>h &gt; 4.3</guard><assignment>h := 0</assignment></transition>"#;
+    let strict_rival = edited(&xml, "<transition", &format!("{overflow}<transition"));
+    for xml in [&xml, &bound_in_guard, &strict_rival] {
+        let [held, draining] = values_at(&read(xml, &config).unwrap(), "h", [2.0, 3.0]);
+        assert!(
+            (held - 4.3).abs() < 1e-6 && (draining - (4.3 - 2.0 * (3.0 - drains))).abs() < 1e-6,
+            "{held} {draining}"
+        );
+    }
+}
+
+#[test]
+fn a_run_starts_where_an_invariant_allows() {
+    let [xml, config] = source("two_starts");
+    let start = |set: &str| read(&xml, &edited(&config, "x==5", set)).map(|each| values_at(&each, "x", [0.0, 10.0]));
+    let [first, last] = start("x==5").unwrap();
+    assert!(first == 5.0 && (last - 5.0 / 1_f64.exp()).abs() < 1e-6);
+    assert_eq!(start("loc(p)==high & -7 <= x <= 3").unwrap()[0], 2.0);
+    for empty in ["x==0.5", "loc(p)==low & x==5"] {
+        assert!(start(empty).unwrap_err().to_string().contains("m.cfg:2:"));
+    }
+}
+
+#[test]
+fn a_forbidden_set_is_not_dropped_without_a_note() {
+    let ([xml, config], folder) = (source("two_starts"), tempfile::tempdir().unwrap());
+    let path = folder.path().join("m.xml");
+    std::fs::write(&path, xml).unwrap();
+    std::fs::write(path.with_extension("cfg"), config + "\nforbidden = \"x >= 7\"").unwrap();
+    assert!(omissions(&path).unwrap()[0].contains("--forbidden \"x >= 7\""));
+    assert_eq!(omissions(&model_path("two_starts.xml")).unwrap(), [""; 0]);
 }
 
 #[test]

@@ -122,7 +122,8 @@ impl Model {
             assert_eq!(location.end("id"), index);
             assert_eq!(flowing(location), flowing(&self.locations[0]));
             for name in &self.names {
-                let limits = if flowing(location).contains(&format!("{name}'")) {
+                let is_constant = self.params[self.index(name)].attributes["dynamics"] == "const";
+                let limits = if is_constant || flowing(location).contains(&format!("{name}'")) {
                     &self.initially
                 } else {
                     location.formula("invariant")

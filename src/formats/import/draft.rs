@@ -74,9 +74,13 @@ impl Draft {
         self.definition.parameters.len() - 1
     }
 
-    pub(super) fn add_signal(&mut self, name: &str, column: &str, role: Role) -> VarId {
-        let name = fresh(&mut self.variable_names, name);
-        self.definition.variables.add_signal(&name, column, role)
+    /// A signal with no column is hidden.
+    pub(super) fn add_signal(&mut self, name: &str, column: Option<&str>, role: Role) -> VarId {
+        let (name, variables) = (fresh(&mut self.variable_names, name), &mut self.definition.variables);
+        match column {
+            Some(column) => variables.add_signal(&name, column, role),
+            None => variables.add_hidden(&name, role),
+        }
     }
 
     pub(super) fn set_start(&mut self, id: VarId, value: f64) {

@@ -36,6 +36,15 @@ pub fn import_with_columns(path: &Path, has_column: &dyn Fn(&str) -> bool) -> Re
     }
 }
 
+/// What [`import`] leaves out of a file, in words for the user.
+pub fn omissions(path: &Path) -> Result<Vec<String>> {
+    let config = path.with_extension("cfg");
+    if !(path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) && config.exists()) {
+        return Ok(Vec::new());
+    }
+    spaceex::omissions(&text::read(&config, limits::SPACEEX_CONFIG)?, &config.display().to_string())
+}
+
 /// Reads the text of a Modelica model. `file_name` is for error messages.
 pub fn from_modelica(text: &str, file_name: &str) -> Result<Automaton> {
     from_modelica_with_columns(text, file_name, &|_| false)

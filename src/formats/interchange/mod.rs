@@ -5,6 +5,9 @@ pub(crate) mod notes;
 pub(crate) mod states;
 pub(crate) mod syntax;
 
+use crate::expr::Expr;
+use crate::model::Inequality;
+
 /// The block that takes edges under continuous timing.
 pub(crate) const CONTINUOUS_SWITCHING: &str = include_str!("../../../templates/modelica/continuous.mo");
 /// The block that takes edges under sampled and discrete timing.
@@ -14,4 +17,16 @@ pub(crate) const SAMPLED_SWITCHING: &str = include_str!("../../../templates/mode
 pub(crate) fn modelica_real(x: f64) -> String {
     let text = crate::expr::number(x);
     if x.abs() <= f64::from(i32::MAX) || text.contains(['.', 'e']) { text } else { text + ".0" }
+}
+
+/// The two sides of an inequality, with the summands that read only parameters on the right: `T` and `high`.
+pub(crate) fn sides(inequality: &Inequality) -> (Expr, Expr) {
+    let threshold = Expr::Const(inequality.threshold + 0.0);
+    let (still, varying): (Vec<_>, Vec<_>) =
+        inequality.value.terms().into_iter().partition(|(_, term)| term.variables().is_empty());
+    if varying.is_empty() || still.iter().all(|(_, term)| term.parameters().is_empty()) {
+        return (inequality.value.clone(), threshold);
+    }
+    let moved = still.into_iter().map(|(coefficient, term)| (-coefficient, term));
+    (Expr::weighted_sum(varying), Expr::weighted_sum(moved) + threshold)
 }

@@ -30,6 +30,21 @@ pub(crate) enum VariableNote {
     Output {
         column: String,
     },
+    HiddenState {
+        name: String,
+    },
+    HiddenOutput {
+        name: String,
+    },
+    Parameter {
+        name: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        min: Option<f64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max: Option<f64>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        fixed: bool,
+    },
     Input {
         column: String,
         held: bool,

@@ -74,6 +74,10 @@ impl Node {
         if let Kind::Name(name) = &self.kind { Some(name) } else { None }
     }
 
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Kind::Text(text) = &self.kind { Some(text) } else { None }
+    }
+
     /// If it is a number with or without a sign, the node of its digits and its value.
     pub(crate) fn literal(&self) -> Option<(&Node, f64)> {
         match (&self.kind, self.operands.as_slice()) {

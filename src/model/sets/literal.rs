@@ -30,6 +30,8 @@ pub(crate) struct Literal {
     pub(crate) inequality: Inequality,
     /// One for each of the [`variants`].
     normals: Vec<Inequality>,
+    /// How far the normal form's threshold moves as each of some parameters goes to its two bounds.
+    reach: Vec<(String, [f64; 2])>,
 }
 
 impl Literal {
@@ -38,11 +40,32 @@ impl Literal {
         if normals.iter().any(|normal| normal.threshold.is_nan()) {
             normals.truncate(1);
         }
-        Self { inequality, normals }
+        Self { inequality, normals, reach: Vec::new() }
+    }
+
+    /// Like [`Self::new`], but two such have no order if free parameters can swap them without leaving their bounds.
+    pub(crate) fn within_bounds(inequality: Inequality) -> Self {
+        let literal = Self::new(inequality);
+        let (Inequality { value, .. }, present) = (&literal.inequality, &literal.normals[0]);
+        let reach_of = |parameter: &Parameter| {
+            let shift = |bound: f64| {
+                let moved =
+                    value.substitute_parameters(&|each| (each.name == parameter.name).then_some(Expr::Const(bound)));
+                let moved = normal(&moved.bind(), &literal.inequality);
+                let is_parallel = (&moved.value, moved.comparison) == (&present.value, present.comparison);
+                Some(moved.threshold - present.threshold)
+                    .filter(|shift| is_parallel && shift.is_finite())
+                    .unwrap_or(0.0)
+            };
+            (parameter.name.clone(), [parameter.low, parameter.high].map(shift))
+        };
+        let movable = value.parameters().into_iter().filter(|parameter| parameter.is_bounded() && !parameter.fixed);
+        Self { reach: movable.map(|parameter| reach_of(parameter)).collect(), ..literal }
     }
 
     fn map(&self, change: impl Fn(&Inequality) -> Inequality) -> Self {
-        Self { inequality: change(&self.inequality), normals: self.normals.iter().map(change).collect() }
+        let normals = self.normals.iter().map(&change).collect();
+        Self { inequality: change(&self.inequality), normals, reach: self.reach.clone() }
     }
 
     pub(crate) fn negated(&self) -> Self {
@@ -55,7 +78,7 @@ impl Literal {
 
     /// The same for the parameters' present values alone.
     pub(crate) fn at_present(&self) -> Self {
-        Self { inequality: self.inequality.clone(), normals: self.normals[..1].to_vec() }
+        Self { inequality: self.inequality.clone(), normals: self.normals[..1].to_vec(), reach: Vec::new() }
     }
 
     /// Two literals that hold together only at the nearest value beside the threshold, on the side where this fails.
@@ -104,7 +127,20 @@ impl Literal {
         self.always(other, |a, b| {
             let meet = a.comparison.holds(b.threshold, a.threshold) && b.comparison.holds(a.threshold, b.threshold);
             !meet && oppose(a, b)
-        })
+        }) && !self.may_overlap(other)
+    }
+
+    /// Whether parameters can close the gap between two opposed literals. Their effects are taken to add up.
+    fn may_overlap(&self, other: &Self) -> bool {
+        let (above, below) = if self.normals[0].comparison.is_above() { (self, other) } else { (other, self) };
+        let shifts = |of: &Self, name: &str| of.reach.iter().find(|(each, _)| each == name).map(|(_, shifts)| *shifts);
+        let only_below = below.reach.iter().filter(|(name, _)| shifts(above, name).is_none());
+        let narrowing = above.reach.iter().chain(only_below).map(|(name, _)| {
+            let [up, down] = [above, below].map(|of| shifts(of, name).unwrap_or_default());
+            (down[0] - up[0]).max(down[1] - up[1]).max(0.0)
+        });
+        // Bounds that only touch leave the order as it is, whatever the rounding.
+        narrowing.sum::<f64>() > (1.0 + NUDGE) * (above.normals[0].threshold - below.normals[0].threshold)
     }
 }
 

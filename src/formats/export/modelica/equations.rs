@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::variables::Declaration;
 use super::{Writer, real};
-use crate::expr::{Expr, Func, Op, Syntax, VarId, rounded};
+use crate::expr::{Expr, Func, Op, Parameter, Syntax, VarId, rounded};
+use crate::formats::interchange::sides;
 use crate::model::sets::magnitude;
 use crate::model::{Edge, Inequality, Role, Timing, Variables};
 
@@ -184,17 +185,26 @@ impl Writer<'_> {
 
     fn inequality(&mut self, inequality: &Inequality, edge: &Edge, prefix: &str) -> String {
         let of = format!("the guard from {} to {}", self.names.locations[edge.from.0], self.names.locations[edge.to.0]);
-        let mut value = self.with_parameters(&inequality.value, prefix, &format!("In {of}"), false);
-        let mut threshold = self.parameter(prefix, inequality.threshold, &format!("Threshold in {of}"));
+        let (left, right) = sides(inequality);
+        let mut value = self.with_parameters(&left, prefix, &format!("In {of}"), false);
+        let mut threshold = match right {
+            Expr::Const(threshold) => self.parameter(prefix, threshold, &format!("Threshold in {of}")),
+            _ => self.with_parameters(
+                &right,
+                &format!("{prefix}_threshold"),
+                &format!("In the threshold of {of}"),
+                false,
+            ),
+        };
         let continuous = self.automaton.timing == Timing::Continuous;
-        if continuous && is_partial(&inequality.value) {
+        if continuous && is_partial(&left) {
             // The solver watches every relation in every location, and stops at one that has no value.
             value = format!("(if {} then {value} else 0)", self.is_at(edge.from.0));
         }
         if continuous && self.may_land_on(inequality, edge) {
             // The solver's hysteresis keeps a relation's old truth at the threshold itself.
-            let size = magnitude(&inequality.value, &|id| self.automaton.seen(id)).unwrap_or(1.0);
-            let size = real(rounded(size + inequality.threshold.abs(), 1));
+            let size = magnitude(&left, &|id| self.automaton.seen(id)).unwrap_or(1.0);
+            let size = real(rounded(size + right.eval(&[]).abs(), 1));
             let holds_there = inequality.comparison.holds(0.0, 0.0);
             let sign = if holds_there == inequality.comparison.is_above() { '-' } else { '+' };
             threshold = format!("{threshold} {sign} {size}*{}.margin", self.names.switching);
@@ -204,13 +214,14 @@ impl Writer<'_> {
 
     /// Whether the value can jump exactly onto the threshold: by a step of an input, or by another edge's reset.
     fn may_land_on(&self, inequality: &Inequality, edge: &Edge) -> bool {
-        let is_input = |id: &VarId| matches!(self.automaton.variables[*id].role, Role::Input { .. });
+        let is_input =
+            |id: &VarId| matches!(self.automaton.variables[*id].role, Role::Input { .. } | Role::Delayed { .. });
         let lands = |other: &Edge| {
             let after = |id| match other.reset.iter().find(|equation| equation.target == id) {
                 Some(equation) => Some(equation.value.clone()),
                 None => (id == Variables::DWELL).then_some(Expr::Const(0.0)),
             };
-            inequality.value.substitute(&after) == Expr::Const(inequality.threshold)
+            inequality.value.bind().substitute(&after).bind() == Expr::Const(inequality.threshold)
         };
         inequality.value.variables().iter().all(is_input)
             || self.automaton.edges.iter().any(|other| !std::ptr::eq(other, edge) && lands(other))
@@ -233,7 +244,7 @@ impl Writer<'_> {
     }
 
     /// A variable as an expression reads it. In a reset, `pre` keeps one assignment from seeing another.
-    fn read(&self, id: VarId, in_reset: bool) -> String {
+    pub(super) fn read(&self, id: VarId, in_reset: bool) -> String {
         let name = &self.names.variables[id.0];
         match self.automaton.variables[id].role {
             Role::Past { .. } => format!("pre({name})"),
@@ -255,18 +266,23 @@ impl Writer<'_> {
         });
         let variable =
             |id: VarId| id.0.checked_sub(first).map_or_else(|| self.read(id, in_reset), |i| parameters[i].clone());
+        self.print(&named, &variable)
+    }
+
+    pub(super) fn print(&self, expr: &Expr, variable: &dyn Fn(VarId) -> String) -> String {
+        let parameter = |parameter: &Parameter| self.names.parameters[&parameter.name].clone();
         let call = |name: &str, argument: &str| match name {
             "sqrt" => format!("sqrt(max({argument}, 0))"),
             _ => format!("{name}({argument})"),
         };
-        named.print(&Syntax { call: &call, number: &real, ..Syntax::native(&variable) })
+        expr.print(&Syntax { call: &call, number: &real, parameter: &parameter, ..Syntax::native(variable) })
     }
 }
 
 /// Whether it lacks a value somewhere.
 fn is_partial(expr: &Expr) -> bool {
     let here = match expr {
-        Expr::Binary(op, ..) => *op == Op::Div,
+        Expr::Binary(op, ..) => matches!(op, Op::Div | Op::Raise),
         Expr::Pow(_, exponent) => *exponent < 0.0 || exponent.fract() != 0.0,
         Expr::Call(func, _) => *func == Func::Log,
         _ => false,

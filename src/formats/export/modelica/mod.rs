@@ -7,6 +7,8 @@ mod bench;
 mod equations;
 mod variables;
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::{File, Options, Target, render};
@@ -25,7 +27,7 @@ const RESERVED: &str = "algorithm and annotation block break class connect conne
     flow for function if import impure in initial inner input loop model not operator or outer output package \
     parameter partial protected public pure record redeclare replaceable return stream then true type when while \
     within Real Integer Boolean String Clock StateSelect AssertionLevel ExternalObject Connections Modelica \
-    OpenModelica time pre edge reinit sample max sin cos exp log sqrt abs tanh sign Switching Scenario";
+    OpenModelica time pre edge reinit sample delay min max sin cos exp log sqrt abs tanh sign Switching Scenario";
 const ATTRIBUTES: &str = "quantity min max start fixed";
 
 /// OpenModelica's default limit of 20 event iterations ends long chains. An edge takes two, and may be taken twice.
@@ -36,6 +38,8 @@ const SPARE_ROUNDS: usize = 20;
 struct Names {
     /// By `VarId`.
     variables: Vec<String>,
+    /// By the name in the automaton.
+    parameters: HashMap<String, String>,
     modes: Vec<String>,
     locations: Vec<String>,
     mode: String,
@@ -76,10 +80,10 @@ struct Context<'a> {
 }
 
 pub(super) fn export(automaton: &Automaton, options: &Options, stem: &str) -> Result<Vec<File>> {
-    let automaton = &automaton.bind()?;
     let bench =
         options.scenario.as_ref().map(|scenario| Bench::new(automaton, scenario, options.warmup)).transpose()?;
     let mut writer = Writer::new(automaton, bench.as_ref());
+    writer.declare_named_parameters();
     let (public, protected) = writer.declarations();
     let (equations, whens) = writer.equations();
     let Writer { names, parameters, relations, start, .. } = writer;
@@ -118,6 +122,11 @@ impl<'a> Writer<'a> {
         let mut namer = Namer::new(Case::Keep, RESERVED.split(' '));
         let mut names = Names {
             variables: namer.variables(&automaton.variables),
+            parameters: automaton
+                .parameters
+                .iter()
+                .map(|each| (each.name.clone(), namer.verbatim(&each.name)))
+                .collect(),
             modes: literals(automaton.modes.iter().map(|mode| &mode.name).collect()),
             locations: literals(automaton.locations.iter().map(|location| &location.name).collect()),
             mode: namer.name("mode"),

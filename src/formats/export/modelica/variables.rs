@@ -31,13 +31,35 @@ impl Declaration {
     }
 }
 
+/// The note that gives back a name which is no identifier in Modelica.
+fn name_note(name: &str, identifier: &str) -> Option<String> {
+    (name != identifier).then(|| format!("name = {}", string(name)))
+}
+
 impl Writer<'_> {
-    /// The public variables, which traces hold, and the protected ones.
+    /// Declares the automaton's parameters. One that a fit leaves alone is a `constant`.
+    pub(super) fn declare_named_parameters(&mut self) {
+        for parameter in &self.automaton.parameters {
+            let name = &self.names.parameters[&parameter.name];
+            let kind = if parameter.fixed { "constant Real" } else { "parameter Real" };
+            let bounds = [("min", parameter.low), ("max", parameter.high)].into_iter();
+            let bounds = bounds.filter(|(_, bound)| bound.is_finite());
+            self.parameters.push(Declaration {
+                attributes: bounds.map(|(side, bound)| format!("{side} = {}", real(bound))).collect(),
+                binding: Some(real(parameter.value)),
+                notes: name_note(&parameter.name, name).into_iter().collect(),
+                ..Declaration::new(kind, name, "")
+            });
+        }
+    }
+
+    /// The public variables, which are the signals, and the protected ones.
     pub(super) fn declarations(&mut self) -> (Vec<Declaration>, Vec<Declaration>) {
         let starts = self.start_parameters();
         let (mut public, mut protected) = (Vec::new(), Vec::new());
         for (id, variable) in self.automaton.variables.iter() {
-            let list = if variable.column.is_some() { &mut public } else { &mut protected };
+            let is_signal = matches!(variable.role, Role::State | Role::Output | Role::Input { .. });
+            let list = if is_signal { &mut public } else { &mut protected };
             list.extend(self.declare(id, &starts));
         }
         let switching = self.switching();
@@ -73,7 +95,7 @@ impl Writer<'_> {
     fn declare(&self, id: VarId, starts: &[Option<String>]) -> Option<Declaration> {
         let (variable, name) = (&self.automaton.variables[id], &self.names.variables[id.0]);
         let (kind, start) = match variable.role {
-            Role::Delayed { .. } => todo!(),
+            Role::Delayed { .. } => ("Real", &None),
             Role::Time | Role::Dwell => return None,
             Role::State | Role::Output => ("output Real", &starts[id.0]),
             Role::Input { .. } => (if self.bench.is_some() { "Real" } else { "input Real" }, &None),
@@ -92,10 +114,23 @@ impl Writer<'_> {
         declaration.attributes.extend(nominal.map(|size| format!("nominal = {}", real(rounded(size, 1)))));
         let column = variable.column.as_ref().filter(|column| *column != name);
         declaration.notes.extend(column.map(|column| format!("column = {}", string(column))));
-        if let Role::Input { held } = variable.role {
-            declaration.notes.extend(held.then(|| "held = true".into()));
-            let number = self.automaton.variables.inputs().partition_point(|input| *input <= id);
-            declaration.binding = self.bench.map(|_| format!("{}.input{number}", self.names.scenario));
+        let from_scenario = self.bench.and_then(|bench| bench.driven.iter().position(|driven| *driven == id));
+        declaration.binding = from_scenario.map(|index| format!("{}.input{}", self.names.scenario, index + 1));
+        match (variable.role, &variable.delay) {
+            (Role::Input { held: true }, _) => declaration.notes.push("held = true".into()),
+            (Role::State | Role::Output, _) if variable.column.is_none() => {
+                declaration.notes.extend(["hidden = true".into()].into_iter().chain(name_note(&variable.name, name)));
+            }
+            (Role::Delayed { of }, Some(time)) => {
+                let call =
+                    format!("delay({}, {})", self.names.variables[of.0], self.print(time, &|id| self.read(id, false)));
+                // A test bench begins after the warm-up, and `delay` would lack the rows before.
+                match declaration.binding {
+                    Some(_) => declaration.notes.push(format!("means = {call}")),
+                    None => declaration.binding = Some(call),
+                }
+            }
+            _ => {}
         }
         Some(declaration)
     }

@@ -87,6 +87,9 @@ pub(super) fn write(listing: &Listing, forbidden: Option<&Guard>) -> String {
     initially.extend(
         listing.variables.iter().filter_map(|id| Some(within(&listing.name(*id), start(listing, *id)?))).flatten(),
     );
+    let constants = &problem.space.constants;
+    initially
+        .extend(automaton.parameters.iter().map(|each| format!("{} == {}", constants[&each.name], number(each.value))));
     let clause = |clause: &Vec<_>| clause.iter().map(|each| listing.inequality(each)).collect::<Vec<_>>().join(" & ");
     let forbidden = forbidden.map(|set| set.0.iter().map(clause).collect::<Vec<_>>().join(" | "));
     let steps = if automaton.timing == Timing::Continuous { 1.0 } else { STEPS_IN_A_PERIOD };

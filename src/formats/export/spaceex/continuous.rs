@@ -3,6 +3,7 @@
 use super::chain::Outcome;
 use super::{Cell, Graph, Problem, Transition};
 use crate::expr::{Expr, VarId};
+use crate::formats::interchange::sides;
 use crate::model::sets::{Budget, Cases, Literal, Path, Region, TooManyCases, enclose, verdict};
 use crate::model::{Clause, Comparison, Inequality, LocationId, Variables};
 
@@ -43,7 +44,8 @@ impl Problem<'_> {
     /// Where an inequality holds by so much that the invariant has been left.
     fn forcing(&self, inequality: &Inequality) -> Inequality {
         let range = enclose(&inequality.value, &|id| self.automaton.seen(id)).map(|seen| seen.high - seen.low);
-        let scale = range.into_iter().chain([inequality.threshold.abs()]).find(|scale| *scale > 0.0).unwrap_or(1.0);
+        let scale =
+            range.into_iter().chain([sides(inequality).1.eval(&[]).abs()]).find(|scale| *scale > 0.0).unwrap_or(1.0);
         let slack = 10f64.powi((SLACK * scale).log10().floor() as i32);
         let mut forcing = self.surely(inequality).strict().loosened(-slack);
         // Sums of decimals print with a tail of rounding errors.

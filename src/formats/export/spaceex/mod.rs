@@ -6,12 +6,13 @@
 mod chain;
 mod config;
 mod continuous;
+mod operators;
 mod ticks;
 mod variables;
 mod xml;
 
 use super::{File, Options, Target};
-use crate::expr::{Expr, Func, VarId, number, rounded};
+use crate::expr::{Expr, VarId, number, rounded};
 use crate::formats::names::{Case, Namer};
 use crate::model::sets::{Budget, TooManyCases};
 use crate::model::{Accuracy, Bounds, Inequality, LocationId, Start, Timing, Variables};
@@ -86,7 +87,11 @@ struct Problem<'a> {
 }
 
 pub(super) fn export(automaton: &Automaton, options: &Options) -> Result<Vec<File>> {
-    let (automaton, question) = (&automaton.bind()?, &options.verification);
+    if let Some((id, ..)) = automaton.variables.delayed().next() {
+        let name = &automaton.variables[id].name;
+        return Err(refusal(format!("it has no dead time, and the model reads `{name}`")));
+    }
+    let question = &options.verification;
     let problem = Problem::new(automaton, options)?;
     let budget = &mut Budget(BUDGET);
     let graph = match automaton.timing {
@@ -183,27 +188,4 @@ fn namer() -> Namer {
         unsafe set poly nonpoly linear lti ltv ode ode1 ode2 ode3 hybrid continuous reachability parallelotope \
         aggregation no plot order step tm domain local_t local_var taylor model computation paths tree";
     Namer::new(Case::Keep, RESERVED.split(' '))
-}
-
-/// The same function in the operators that Hyst reads. `None` if it holds a `sign`, which they can't express.
-///
-/// A square root is left plain if `seen` shows that its argument was never negative.
-fn plain(expr: &Expr, seen: &dyn Fn(VarId) -> Option<Bounds>) -> Option<Expr> {
-    let abs = |a: Expr| a.pow(2.0).call(Func::Sqrt);
-    let constant = Expr::Const;
-    Some(match expr {
-        Expr::Const(_) | Expr::Var(_) | Expr::Param(_) => expr.clone(),
-        Expr::Neg(a) => -plain(a, seen)?,
-        Expr::Binary(op, a, b) => Expr::binary(*op, plain(a, seen)?, plain(b, seen)?),
-        Expr::Pow(a, exponent) => plain(a, seen)?.pow(*exponent),
-        Expr::Call(func, argument) => match (func, plain(argument, seen)?) {
-            (Func::Sign, _) => return None,
-            (Func::Abs, a) => abs(a),
-            (Func::Tanh, a) => constant(1.0) - constant(2.0) / ((constant(2.0) * a).call(Func::Exp) + constant(1.0)),
-            (Func::Sqrt, a) if crate::model::sets::enclose(argument, seen).is_none_or(|bounds| bounds.low < 0.0) => {
-                (constant(0.5) * (a.clone() + abs(a))).call(Func::Sqrt)
-            }
-            (func, a) => a.call(*func),
-        },
-    })
 }

@@ -1,14 +1,18 @@
 //! The export's variables: the model's, then a clock, then the unknowns that scale deviations.
 
+use std::collections::HashMap;
+
 use super::namer;
 use crate::expr::VarId;
 use crate::formats::interchange::notes::VariableNote;
-use crate::model::{Bounds, Role, Timing, Variables};
+use crate::model::{Bounds, Role, Timing, Variable, Variables};
 use crate::{Automaton, Trace};
 
 pub(super) struct Space {
     /// The identifiers of the model's variables and of the clock.
     names: Vec<String>,
+    /// The identifier of each parameter, by its name.
+    pub(super) constants: HashMap<String, String>,
     /// The range of each input, by `VarId`.
     pub(super) ranges: Vec<Option<Bounds>>,
     /// A prefix that no other identifier begins with.
@@ -19,9 +23,11 @@ impl Space {
     pub(super) fn new(automaton: &Automaton, scenario: Option<&Trace>) -> Self {
         let mut namer = namer();
         let mut names = namer.variables(&automaton.variables);
+        let constants: HashMap<_, _> =
+            automaton.parameters.iter().map(|each| (each.name.clone(), namer.verbatim(&each.name))).collect();
         names.push(namer.name("clock"));
         let mut error_prefix = String::from("error");
-        while names.iter().any(|name| name.starts_with(&error_prefix)) {
+        while names.iter().chain(constants.values()).any(|name| name.starts_with(&error_prefix)) {
             error_prefix.push('r');
         }
         let mut ranges = vec![None; automaton.variables.count()];
@@ -30,7 +36,7 @@ impl Space {
             let each = samples.iter().map(|&value| Bounds { low: value, high: value }).chain(automaton.seen(id));
             ranges[id.0] = each.reduce(Bounds::hull);
         }
-        Self { names, ranges, error_prefix }
+        Self { names, constants, ranges, error_prefix }
     }
 
     /// The time since the last sample or, with continuous timing, since a pause began.
@@ -71,11 +77,14 @@ impl Space {
                 (false, _) => VariableNote::Error,
             };
         }
-        let column = automaton.variables[id].column.clone().unwrap_or_default();
+        let Variable { name, column, .. } = automaton.variables[id].clone();
+        let (is_hidden, column) = (column.is_none(), column.unwrap_or_default());
         match automaton.variables[id].role {
-            Role::Delayed { .. } => todo!(),
+            Role::Delayed { .. } => unreachable!("the export refuses dead times"),
             Role::Time => VariableNote::Time,
             Role::Dwell => VariableNote::Dwell,
+            Role::State if is_hidden => VariableNote::HiddenState { name },
+            Role::Output if is_hidden => VariableNote::HiddenOutput { name },
             Role::State => VariableNote::State { column },
             Role::Output => VariableNote::Output { column },
             Role::Input { held } => VariableNote::Input { column, held },

@@ -6,11 +6,13 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::{Cell, Graph, Problem, Transition, namer, plain, refusal};
+use super::operators::plain;
+use super::{Cell, Graph, Problem, Transition, namer, refusal};
 use crate::Result;
-use crate::expr::{Expr, Syntax, VarId, number};
+use crate::expr::{Expr, Parameter, Syntax, VarId, number};
 use crate::formats::export::numbers::is_finite;
-use crate::formats::interchange::notes::{ComponentNote, LocationNote, TransitionNote};
+use crate::formats::interchange::notes::{ComponentNote, LocationNote, TransitionNote, VariableNote};
+use crate::formats::interchange::sides;
 use crate::model::sets::project;
 use crate::model::{Bounds, Comparison, Guard, Inequality, Role, Timing, Variables};
 
@@ -47,9 +49,7 @@ impl<'a> Listing<'a> {
             used.insert(*target);
             values.push(value.clone());
         }
-        if values.iter().any(|value| plain(value, &|_| None).is_none()) {
-            return Err(refusal("it has no `sign` function; learn without that term, so that each sign is a mode"));
-        }
+        values.iter().try_for_each(|value| plain(value, &|_| None).map(drop))?;
         if !values.iter().all(is_finite) {
             return Err(refusal("a number overflows in a chain of resets, in a guard or in the horizon"));
         }
@@ -57,6 +57,9 @@ impl<'a> Listing<'a> {
         let mut namer = namer();
         for id in &used {
             namer.name(&problem.space.name(*id));
+        }
+        for parameter in &automaton.parameters {
+            namer.verbatim(&problem.space.constants[&parameter.name]);
         }
         let name = |cell: &Cell| {
             namer.name(&format!("{} {}", automaton.locations[cell.location.0].name, cell.passing.unwrap_or_default()))
@@ -96,14 +99,16 @@ impl<'a> Listing<'a> {
 
     fn expression(&self, expr: &Expr) -> String {
         let call = |name: &str, argument: &str| format!("{}({argument})", if name == "log" { "ln" } else { name });
-        let expr = plain(expr, &|id| self.problem.automaton.seen(id)).unwrap_or_else(|| expr.clone());
-        expr.print(&Syntax { call: &call, ..Syntax::native(&|id| self.name(id)) })
+        let expr = plain(expr, &|id| self.problem.automaton.seen(id)).unwrap_or_else(|_| expr.clone());
+        let parameter = |parameter: &Parameter| self.problem.space.constants[&parameter.name].clone();
+        expr.print(&Syntax { call: &call, parameter: &parameter, ..Syntax::native(&|id| self.name(id)) })
     }
 
     /// The closure of an inequality: Flow* has no strict ones.
     pub(super) fn inequality(&self, inequality: &Inequality) -> String {
         let symbol = if inequality.comparison.is_above() { ">=" } else { "<=" };
-        format!("{} {symbol} {}", self.expression(&inequality.value), number(inequality.threshold + 0.0))
+        let (left, right) = sides(inequality);
+        format!("{} {symbol} {}", self.expression(&left), self.expression(&right))
     }
 
     /// Hyst leaves out for Flow* each inequality that reads an input, so each is followed by what it says without.
@@ -129,7 +134,7 @@ impl<'a> Listing<'a> {
         let element = xml.create_element("component").with_attribute(("id", name));
         element.write_inner_content(|xml| {
             note(xml, &ComponentNote { layout: self.problem.automaton.layout.clone(), discrete: self.is_discrete() })?;
-            self.variables.iter().try_for_each(|id| self.param(xml, *id, true))?;
+            self.params().try_for_each(|param| param.write(xml, true))?;
             (0..self.graph.cells.len()).try_for_each(|index| self.location(xml, index))?;
             self.graph.transitions.iter().try_for_each(|transition| self.transition(xml, transition))
         })?;
@@ -138,10 +143,10 @@ impl<'a> Listing<'a> {
 
     fn network(&self, xml: &mut Xml, base: &str) -> io::Result<()> {
         xml.create_element("component").with_attribute(("id", SYSTEM)).write_inner_content(|xml| {
-            self.variables.iter().try_for_each(|id| self.param(xml, *id, false))?;
+            self.params().try_for_each(|param| param.write(xml, false))?;
             xml.create_element("bind").with_attributes([("component", base), ("as", INSTANCE)]).write_inner_content(
                 |xml| {
-                    self.variables.iter().map(|id| self.name(*id)).try_for_each(|name| {
+                    self.params().try_for_each(|Param { name, .. }| {
                         let map = xml.create_element("map").with_attribute(("key", name.as_str()));
                         map.write_text_content(BytesText::new(&name)).map(drop)
                     })
@@ -152,23 +157,20 @@ impl<'a> Listing<'a> {
         Ok(())
     }
 
-    fn param(&self, xml: &mut Xml, id: VarId, noted: bool) -> io::Result<()> {
-        let name = self.name(id);
-        let fixed = [
-            ("name", name.as_str()),
-            ("type", "real"),
-            ("local", "false"),
-            ("d1", "1"),
-            ("d2", "1"),
-            ("dynamics", "any"),
-        ];
-        let uncontrolled = self.free_range(id).map(|_| ("controlled", "false"));
-        let element = xml.create_element("param").with_attributes(fixed.into_iter().chain(uncontrolled));
-        if noted {
-            element.write_inner_content(|xml| note(xml, &self.problem.space.note(self.problem.automaton, id))).map(drop)
-        } else {
-            element.write_empty().map(drop)
-        }
+    /// The variables, and then the constants.
+    fn params(&self) -> impl Iterator<Item = Param> {
+        let Problem { automaton, space, .. } = self.problem;
+        let variable = |id: &VarId| Param {
+            name: self.name(*id),
+            is_free: self.free_range(*id).is_some(),
+            note: space.note(automaton, *id),
+        };
+        let constant = |Parameter { name, low, high, fixed, .. }: &Parameter| {
+            let [min, max] = [*low, *high].map(|bound| bound.is_finite().then_some(bound));
+            let note = VariableNote::Parameter { name: name.clone(), min, max, fixed: *fixed };
+            Param { name: space.constants[name].clone(), is_free: false, note }
+        };
+        self.variables.iter().map(variable).chain(automaton.parameters.iter().map(move |each| constant(each)))
     }
 
     fn location(&self, xml: &mut Xml, index: usize) -> io::Result<()> {
@@ -231,6 +233,30 @@ impl<'a> Listing<'a> {
             conjunction(xml, "assignment", &transition.assignments.iter().map(assign).chain(draws).collect::<Vec<_>>())
         })?;
         Ok(())
+    }
+}
+
+/// A variable or a constant.
+struct Param {
+    name: String,
+    /// Whether it may change at any instant.
+    is_free: bool,
+    note: VariableNote,
+}
+
+impl Param {
+    fn write(&self, xml: &mut Xml, noted: bool) -> io::Result<()> {
+        let dynamics = if matches!(self.note, VariableNote::Parameter { .. }) { "const" } else { "any" };
+        let name = self.name.as_str();
+        let common =
+            [("name", name), ("type", "real"), ("local", "false"), ("d1", "1"), ("d2", "1"), ("dynamics", dynamics)];
+        let uncontrolled = self.is_free.then_some(("controlled", "false"));
+        let element = xml.create_element("param").with_attributes(common.into_iter().chain(uncontrolled));
+        if noted {
+            element.write_inner_content(|xml| note(xml, &self.note)).map(drop)
+        } else {
+            element.write_empty().map(drop)
+        }
     }
 }
 

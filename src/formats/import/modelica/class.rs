@@ -3,6 +3,9 @@
 use crate::fault::{Fault, Parsed};
 use crate::formats::interchange::syntax::{Kind, Node, Pair, Rule, children, deeper, node, parse, span};
 
+/// The annotation that holds what equations can't say.
+pub(super) const NOTES: &str = "__modeforge";
+
 #[derive(Debug)]
 pub(super) struct Class {
     pub(super) name: Node,
@@ -70,6 +73,16 @@ impl Modifiers {
 }
 
 impl Component {
+    /// Whether the note of this name is `true`.
+    pub(super) fn is_noted(&self, note: &str) -> bool {
+        self.annotation.nested(NOTES, note).is_some_and(|value| value.kind == Kind::Truth(true))
+    }
+
+    /// The string in the note of this name, or else the component's name.
+    pub(super) fn noted_name(&self, note: &str) -> &str {
+        self.annotation.nested(NOTES, note).and_then(Node::text).unwrap_or(self.name())
+    }
+
     pub(super) fn name(&self) -> &str {
         self.name.name().unwrap_or_default()
     }
@@ -168,14 +181,16 @@ impl Class {
             }
             let mut modifiers = Modifiers::default();
             modifiers.extend(&each, depth)?;
+            let annotation = annotation(&each, depth)?;
             self.components.push(Component {
                 name: required(&each, Rule::name, depth)?,
                 type_name: required(list, Rule::path, depth)?,
                 prefixes: text(list, Rule::prefix),
                 protected,
                 modifiers,
-                binding: child(&each, Rule::expression, depth)?,
-                annotation: annotation(&each, depth)?,
+                // A test bench takes a delayed input from its table, and notes what that stands for.
+                binding: annotation.nested(NOTES, "means").cloned().or(child(&each, Rule::expression, depth)?),
+                annotation,
             });
         }
         Ok(())

@@ -10,12 +10,12 @@ use super::reduce::{Jump, Machine};
 use super::system::{Source, System};
 use super::types::Type;
 use super::{declare, flow};
-use crate::expr::Expr;
+use crate::expr::{Expr, VarId};
 use crate::fault::{Fault, Parsed};
 use crate::formats::import::draft::{Assignments, Draft};
 use crate::formats::interchange::evaluate::{Scope, Value, bounded};
 use crate::formats::interchange::syntax::Node;
-use crate::model::sets::{Budget, Cases, Path, Region, TooManyCases};
+use crate::model::sets::{Budget, Cases, Literal, Path, Region, TooManyCases};
 use crate::model::{Comparison, Inequality, Timing, Variables};
 
 /// OpenModelica gives up on an event after this many rounds too.
@@ -47,13 +47,15 @@ impl From<TooManyCases> for Stop {
     }
 }
 
-/// What the searches so far have learned about the discrete variables.
+/// How to search, and what the searches so far have learned about the discrete variables.
 #[derive(Default)]
 struct Plan {
     /// Those whose value is part of the location.
     remembered: BTreeSet<usize>,
     /// Those that take too many values for that, and are states that stand still.
     held: BTreeSet<usize>,
+    /// Whether thresholds may change places as their parameters move within their bounds.
+    lets_thresholds_cross: bool,
 }
 
 /// The surroundings of one round.
@@ -63,6 +65,7 @@ struct Event<'a> {
     assigned: &'a Assignments,
     /// Whether every variable is assigned its start value.
     at_start: bool,
+    literal: fn(Inequality) -> Literal,
     initial: bool,
     tick: bool,
 }
@@ -71,7 +74,16 @@ impl World for Event<'_> {
     fn decide(&mut self, inequality: Inequality, node: &Node) -> Parsed<bool> {
         let value = bounded(before(&inequality.value, self.assigned), node)?;
         let inequality = Inequality { value, ..inequality };
-        Ok(if self.at_start { inequality.holds(&[]) } else { self.path.decide(inequality) })
+        if self.at_start {
+            return Ok(inequality.holds(&[]));
+        }
+        let yes = (self.literal)(inequality);
+        let no = yes.negated();
+        Ok(self.path.choose(yes, no))
+    }
+
+    fn has_assigned(&self, id: VarId) -> bool {
+        !self.at_start && self.assigned.iter().any(|(target, _)| *target == id)
     }
 
     fn signal(&self, name: &str) -> Option<Value> {
@@ -94,8 +106,21 @@ struct Search<'a> {
     locations: Vec<(Memory, Assignments)>,
 }
 
+/// Thresholds whose bounds overlap may cross in a fit. The automaton allows for that where it costs only the flows that
+/// then arise. Where it would need more memory, as a relay with its thresholds swapped does, they keep their order.
 pub(super) fn read(system: &System) -> Parsed<Draft> {
-    let (mut plan, mut budget) = (Plan::default(), Budget(BUDGET));
+    let ordered = search(system, Plan::default())?;
+    let guards = ordered.definition.edges.iter().flat_map(|edge| edge.guard.inequalities());
+    if !guards.flat_map(|inequality| inequality.value.parameters()).any(|parameter| parameter.is_bounded()) {
+        return Ok(ordered);
+    }
+    let memory = |draft: &Draft| draft.definition.locations.len() - draft.definition.modes.len();
+    let crossing = search(system, Plan { lets_thresholds_cross: true, ..Plan::default() });
+    Ok(crossing.ok().filter(|crossing| memory(crossing) <= memory(&ordered)).unwrap_or(ordered))
+}
+
+fn search(system: &System, mut plan: Plan) -> Parsed<Draft> {
+    let mut budget = Budget(BUDGET);
     loop {
         match attempt(system, &mut plan, &mut budget) {
             Ok(draft) => return Ok(draft),
@@ -176,7 +201,7 @@ impl Search<'_> {
     /// Initialises the model, which gives location 0. Returns the start values.
     fn start(&mut self, budget: &mut Budget) -> Result<Assignments, Stop> {
         let (system, variables) = (self.model.system, &self.draft.definition.variables);
-        let start = |id: crate::expr::VarId| self.draft.definition.start.values.get(id.0).copied().unwrap_or(0.0);
+        let start = |id: VarId| self.draft.definition.start.values.get(id.0).copied().unwrap_or(0.0);
         let mut assigned: Assignments = variables.iter().map(|(id, _)| (id, Expr::Const(start(id)))).collect();
         let values =
             self.plan.remembered.iter().map(|index| Ok((*index, self.model.start(*index)?))).collect::<Parsed<_>>()?;
@@ -229,7 +254,8 @@ impl Search<'_> {
         [initial, tick]: [bool; 2],
     ) -> Result<(Memory, Option<Assignments>), Stop> {
         let system = self.model.system;
-        let mut event = Event { path, assigned, at_start: self.locations.is_empty(), initial, tick };
+        let literal = if self.plan.lets_thresholds_cross { Literal::within_bounds } else { Literal::new };
+        let mut event = Event { path, assigned, at_start: self.locations.is_empty(), literal, initial, tick };
         let mut instant = Instant::new(self.model, memory, &mut event);
         let mut work = || {
             let conditions =

@@ -6,16 +6,17 @@ use std::collections::BTreeSet;
 
 use super::class::{Class, Component};
 use super::instant::{Instant, Memory, Model, World};
+use super::start::start_value;
 use super::system::{Source, System};
 use super::types::Type;
-use super::{declare, flow, start_value};
+use super::{declare, flow};
 use crate::expr::Expr;
 use crate::fault::Parsed;
 use crate::formats::import::draft::Draft;
 use crate::formats::interchange::evaluate::{Scope, Value};
 use crate::formats::interchange::syntax::{Kind, Node};
 use crate::formats::interchange::{CONTINUOUS_SWITCHING, SAMPLED_SWITCHING};
-use crate::model::{Inequality, LocationId, Timing, Variables};
+use crate::model::{Inequality, LocationId, Role, Timing, Variables};
 
 /// Each case of `enabled` is tried in each location.
 const MOST_TRIALS: usize = 4_000_000;
@@ -199,7 +200,7 @@ fn add_past_samples(model: &mut Model, draft: &mut Draft, mut shifts: Vec<(usize
         // Before the first step it already holds what that step reads: the sample one place later.
         [of, past].into_iter().for_each(|id| draft.set_start(id, start));
         model.ids[index] = Some(past);
-        model.kept.retain(|id| *id != of || draft.definition.variables[of].column.is_none());
+        model.kept.retain(|id| *id != of || matches!(draft.definition.variables[of].role, Role::Past { .. }));
         model.kept.push(past);
     }
     Ok(())

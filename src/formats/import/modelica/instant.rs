@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::parameters;
 use super::system::{Branch, Source, System};
 use super::types::Type;
+use super::{parameters, restarts};
 use crate::expr::{Expr, Op, Parameter, VarId};
 use crate::fault::Parsed;
 use crate::formats::import::draft::{Assignments, Draft};
@@ -54,6 +54,11 @@ pub(super) trait World {
 
     /// The value of `initial()`, of `sample()` or of a nested block's output, if it has one here.
     fn signal(&self, name: &str) -> Option<Value>;
+
+    /// Whether an earlier round of this event has assigned a variable.
+    fn has_assigned(&self, _id: VarId) -> bool {
+        false
+    }
 }
 
 pub(super) struct Instant<'a> {
@@ -170,6 +175,12 @@ impl<'a> Instant<'a> {
             (Source::Parameter | Source::State, ..) | (Source::Input, Type::Real, _) => self.current(index),
             (Source::When(_), _, Some(id)) if self.model.kept.contains(&id) => Ok(Value::Real(Expr::Var(id))),
             _ => match self.before.values.get(&index) {
+                Some(Value::Real(expr)) if expr.variables().into_iter().any(|id| self.world.has_assigned(id)) => {
+                    let fault = node.fault(
+                        "this event has changed what this follows from, and tools disagree on its previous value",
+                    );
+                    Err(fault.help("write it out in terms of `pre` of the states"))
+                }
                 Some(value) => Ok(value.clone()),
                 None => {
                     self.model.missed.borrow_mut().insert(index);
@@ -265,17 +276,31 @@ impl<'a> Instant<'a> {
     /// The first branch of a when-equation with a condition that has just become true.
     fn due(&mut self, when: usize) -> Parsed<Option<&'a Branch>> {
         for branch in &self.model.system.whens[when] {
-            for index in branch.conditions.clone() {
-                if self.before.conditions.get(index) != Some(&true) && self.condition(index)? {
-                    return Ok(Some(branch));
-                }
+            if self.rises(branch)? {
+                return Ok(Some(branch));
             }
         }
         Ok(None)
     }
 
+    fn rises(&mut self, branch: &Branch) -> Parsed<bool> {
+        for index in branch.conditions.clone() {
+            if self.before.conditions.get(index) != Some(&true) && self.condition(index)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// What the due branches assign to the automaton's variables, outputs aside.
     pub(super) fn assignments(&mut self) -> Parsed<Assignments> {
+        let mut rising = Vec::new();
+        for (when, branches) in self.model.system.whens.iter().enumerate() {
+            for branch in branches {
+                rising.extend(self.rises(branch)?.then_some((when, branch)));
+            }
+        }
+        restarts::check(self.model, &rising)?;
         let mut assignments = Assignments::new();
         for when in 0..self.model.system.whens.len() {
             for (index, value) in self.due(when)?.iter().flat_map(|branch| &branch.values) {

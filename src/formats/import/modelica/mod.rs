@@ -9,6 +9,8 @@ mod exported;
 mod instant;
 mod parameters;
 mod reduce;
+mod restarts;
+mod start;
 mod system;
 mod types;
 
@@ -18,16 +20,13 @@ use super::draft::{Assignments, Draft};
 use crate::expr::{Expr, VarId};
 use crate::fault::Parsed;
 use crate::formats::interchange::evaluate::{Scope, Value};
-use crate::formats::interchange::syntax::{Kind, Node};
+use crate::formats::interchange::syntax::Node;
 use crate::model::{Role, Timing, Variables};
-use class::Class;
+use class::{Class, NOTES};
 use instant::{Instant, Model};
 pub(super) use parameters::Edit;
 use system::{Source, System, Variable};
 use types::Type;
-
-/// The annotation that holds what equations can't say.
-const NOTES: &str = "__modeforge";
 
 /// `has_column` picks the algebraic variables that are outputs even without the prefix.
 pub(super) fn read(text: &str, has_column: &dyn Fn(&str) -> bool) -> Parsed<Draft> {
@@ -35,7 +34,7 @@ pub(super) fn read(text: &str, has_column: &dyn Fn(&str) -> bool) -> Parsed<Draf
     let (mut system, blocks) = system(&class)?;
     for variable in system.variables.iter_mut().filter(|variable| variable.kind == Type::Real) {
         let is_algebraic = matches!(variable.source, Source::Equation | Source::When(_));
-        variable.is_output |= is_algebraic && has_column(column(variable));
+        variable.is_output |= is_algebraic && has_column(variable.component.noted_name("column"));
     }
     match blocks {
         Some(blocks) => exported::read(&system, &blocks),
@@ -70,27 +69,24 @@ fn declare(model: &mut Model, held: &BTreeSet<usize>) -> Parsed<Draft> {
                 return Err(component.name.fault("an input must be Real, Integer or Boolean"));
             }
             Source::Input => {
-                let noted =
-                    component.annotation.nested(NOTES, "held").is_some_and(|held| held.kind == Kind::Truth(true));
-                Role::Input { held: noted || !is_real || variable.attributes.has("discrete") }
+                Role::Input { held: component.is_noted("held") || !is_real || variable.attributes.has("discrete") }
             }
             Source::State if derivatives.iter().all(|(_, derivative)| *derivative != index) => Role::State,
             Source::When(_) if held.contains(&index) => Role::State,
             Source::Equation | Source::When(_) if variable.is_output && is_real => Role::Output,
             _ => continue,
         };
-        model.ids[index] = Some(draft.add_signal(component.name(), column(variable), role));
+        let column = (!component.is_noted("hidden")).then(|| component.noted_name("column"));
+        model.ids[index] = Some(draft.add_signal(component.noted_name("name"), column, role));
     }
     for (of, derivative) in derivatives {
         model.ids[derivative] = model.ids[of].map(|of| draft.definition.variables.add_derivative(of));
     }
     model.kept = draft.definition.variables.memory();
     read_experiment(model, &mut draft)?;
-    for (index, id) in model.ids.iter().enumerate().filter_map(|(index, id)| Some((index, (*id)?))) {
-        let value = start_value(model, index, &draft)?;
-        draft.set_start(id, value);
-    }
+    start::set_declared(model, &mut draft)?;
     declare_delays(model, &mut draft)?;
+    start::solve_algebraic(model, &mut draft)?;
     Ok(draft)
 }
 
@@ -113,14 +109,6 @@ fn declare_delays(model: &mut Model, draft: &mut Draft) -> Parsed<()> {
         }
     }
     Ok(())
-}
-
-fn column<'a>(variable: &Variable<'a>) -> &'a str {
-    text(variable.component.annotation.nested(NOTES, "column")).unwrap_or(variable.component.name())
-}
-
-fn text(node: Option<&Node>) -> Option<&str> {
-    if let Kind::Text(text) = &node?.kind { Some(text) } else { None }
 }
 
 /// Each protected state that is the derivative of another, after that other. Result files lack those.
@@ -156,26 +144,11 @@ fn read_experiment(model: &Model, draft: &mut Draft) -> Parsed<()> {
     }
     draft.period = setting("Interval")?.filter(|interval| *interval > 0.0);
     if let Some(node) = annotation.nested(NOTES, "layout") {
-        let layout = serde_json::from_str(text(Some(node)).unwrap_or_default());
+        let layout = serde_json::from_str(node.text().unwrap_or_default());
         draft.definition.layout =
             layout.map_err(|fault| node.fault(format!("this is no layout of trace files: {fault}")))?;
     }
     Ok(())
-}
-
-fn start_value(model: &Model, index: usize, draft: &Draft) -> Parsed<f64> {
-    let variable = &model.system.variables[index];
-    let begins = |id: VarId| (id == Variables::TIME).then(|| Expr::Const(draft.definition.start.values[id.0]));
-    match model.start(index)? {
-        Value::Truth(truth) => Ok(f64::from(truth)),
-        Value::Real(value) if let Expr::Const(value) = value.bind().substitute(&begins) => Ok(value),
-        _ => Err(variable
-            .attributes
-            .start
-            .as_ref()
-            .unwrap_or(&variable.component.name)
-            .fault("a start value must follow from parameters alone")),
-    }
 }
 
 /// The flow that holds after a round: the highest derivative of each state, and each output.

@@ -25,8 +25,9 @@ pub(super) fn names(system: &System) -> HashMap<usize, String> {
     let numbers = (system.variables.iter().enumerate())
         .filter(|(_, each)| each.source == Source::Parameter && matches!(each.kind, Type::Real | Type::Integer));
     let name = |(index, variable): (usize, &Variable)| {
-        let name = variable.component.name();
-        (index, if is_identifier(name) { name.to_owned() } else { namer.name(name) })
+        let (name, noted) = (variable.component.name(), variable.component.noted_name("name"));
+        let is_free = is_identifier(noted) && (noted == name || namer.reserve(noted));
+        (index, if is_free { noted.to_owned() } else { namer.name(name) })
     };
     numbers.map(name).collect()
 }

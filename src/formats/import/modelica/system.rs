@@ -30,7 +30,7 @@ pub(super) struct Variable<'a> {
     pub(super) kind: Type<'a>,
     pub(super) source: Source,
     pub(super) is_output: bool,
-    /// An initial equation replaces the `start` among them.
+    /// An initial equation sets `start` and `fixed` among them.
     pub(super) attributes: Attributes<'a>,
     /// The equation that gives its value or, for a state, its derivative.
     pub(super) equation: Option<(Node, Node)>,
@@ -83,7 +83,7 @@ impl<'a> System<'a> {
         system.find_states(&equations)?;
         system.assign(equations)?;
         class.initial.iter().try_for_each(|equation| system.add_initial(equation))?;
-        system.check_whens()?;
+        system.check_names()?;
         Ok(system)
     }
 
@@ -275,33 +275,38 @@ impl<'a> System<'a> {
             matches!(self.variables[*index].source, Source::State | Source::When(_)) || place.name().is_none()
         };
         match (variable.filter(has_start), value) {
-            (Some(variable), Some(value)) => self.variables[variable].attributes.start = Some(value.clone()),
+            (Some(variable), Some(value)) => {
+                let attributes = &mut self.variables[variable].attributes;
+                (attributes.start, attributes.fixed) =
+                    (Some(value.clone()), Some(value.with(Kind::Truth(true), Vec::new())));
+            }
             _ => return Err(place.fault("import reads only initial equations of the form `state = value`")),
         }
         Ok(())
     }
 
-    /// Tools disagree on whether a `reinit` sees the one beside it, so a model must not depend on that.
-    fn check_whens(&self) -> Parsed<()> {
-        for branch in self.whens.iter().flatten() {
-            let restarts =
-                || branch.values.iter().filter(|(variable, _)| self.variables[*variable].source == Source::State);
-            for (own, value) in restarts() {
-                let mut clash = None;
-                value.walk(&mut |node| {
-                    let read = node.name().and_then(|name| self.find(name));
-                    let mut earlier = restarts().take_while(|(other, _)| other != own);
-                    clash = clash.or(earlier.any(|(other, _)| Some(*other) == read).then_some(node));
-                    node.call("pre").is_none()
-                });
-                if let Some(node) = clash {
-                    let fault =
-                        node.fault("an earlier `reinit` changes this state, and tools disagree on which value is read");
-                    return Err(fault.help("write `pre(...)` for the old value, or repeat the new one"));
-                }
-            }
+    /// Refuses a function or a variable of the model's that hides one of the language's.
+    fn check_names(&self) -> Parsed<()> {
+        if let Some(time) = self.find("time") {
+            let fault =
+                self.variables[time].component.name.fault("tools disagree on whether this hides the built-in `time`");
+            return Err(fault.help("rename it"));
         }
-        Ok(())
+        let is_foreign = |function: &str| {
+            let first = function.split('.').next().unwrap_or(function);
+            let imports_it = |(name, path): &(String, String)| name == first && !path.starts_with("Modelica");
+            self.class.classes.iter().any(|nested| nested.name() == first) || self.class.imports.iter().any(imports_it)
+        };
+        let components = self.class.components.iter().flat_map(|component| &component.binding);
+        let starts = self.variables.iter().flat_map(|variable| &variable.attributes.start);
+        let is_call = |node: &Node| matches!(&node.kind, Kind::Call(function) if is_foreign(function));
+        match self.expressions().chain(components).chain(starts).find_map(|node| node.find(&is_call)) {
+            Some(call) => {
+                let fault = call.fault("import does not read functions that the model defines or imports");
+                Err(fault.help("write its formula out here"))
+            }
+            None => Ok(()),
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use crate::formats::interchange::syntax::{Node, formula};
 pub(super) struct Config {
     pub(super) system: Option<String>,
     pub(super) initially: Option<Node>,
+    /// As it is written.
+    pub(super) forbidden: Option<String>,
     pub(super) horizon: Option<f64>,
     pub(super) step: Option<f64>,
 }
@@ -45,6 +47,7 @@ impl Config {
         match key.to_lowercase().as_str() {
             "system" => self.system = Some(value.trim().to_owned()),
             "initially" => self.initially = Some(formula(value, &|at| start + at)?),
+            "forbidden" => self.forbidden = Some(value.trim().to_owned()).filter(|set| !set.is_empty()),
             "time-horizon" => self.horizon = number()?,
             "sampling-time" => self.step = number()?,
             _ => {}

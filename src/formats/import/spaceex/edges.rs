@@ -47,9 +47,6 @@ impl Reader<'_> {
             }
             effects.push((transition, to, effect));
         }
-        if component.note.is_none() {
-            self.open_shared_borders();
-        }
         self.draft.join_edges();
         if self.draft.definition.timing == Timing::Discrete { self.steps(ids, &effects) } else { Ok(Vec::new()) }
     }
@@ -70,7 +67,9 @@ impl Reader<'_> {
                 Meaning::State(id) if variables.memory().contains(&id) => {
                     effect.reset.extend((value != Expr::Var(id)).then_some((id, value)))
                 }
-                Meaning::State(id) if variables[id].column.is_some() => effect.row.push((id, value)),
+                Meaning::State(id) if matches!(variables[id].role, Role::State | Role::Output) => {
+                    effect.row.push((id, value))
+                }
                 Meaning::State(id) if matches!(variables[id].role, Role::Past { of } if value == Expr::Var(of)) => {}
                 _ => return Err(node.fault(format!("`{}` can't be assigned this", self.component.params[*param].name))),
             }
@@ -103,7 +102,11 @@ impl Reader<'_> {
         for clause in &mut guard.0 {
             let implied: Clause =
                 clause.iter().filter_map(|inequality| project(inequality, &|id| ranges.get(&id).copied())).collect();
-            clause.retain(|inequality| !implied.iter().any(|other| other.clone().closed() == *inequality));
+            let gap = |of: &Inequality| of.value.clone() - Expr::Const(of.threshold);
+            let same = |a: &Inequality, b: &Inequality| {
+                a.clone().closed().comparison == b.comparison && self.agree(&gap(a), &gap(b))
+            };
+            clause.retain(|inequality| !implied.iter().any(|other| same(other, inequality)));
         }
         Ok(guard)
     }
@@ -122,7 +125,7 @@ impl Reader<'_> {
     }
 
     /// A location's invariant, without what defines outputs or bounds the clock.
-    fn invariant(&mut self, location: &Location) -> Parsed<Clause> {
+    pub(super) fn invariant(&mut self, location: &Location) -> Parsed<Clause> {
         let mut invariant = Clause::new();
         for part in &location.invariant {
             if !self.is_definition(part) && !self.reads_clock(part) {
@@ -172,25 +175,6 @@ impl Reader<'_> {
             clauses.push(crossings(&all, &inside, transition)?);
         }
         Ok(Guard(clauses))
-    }
-
-    /// Where two edges lead to and fro over one closed border, both would hold on it and be taken without end.
-    fn open_shared_borders(&mut self) {
-        let edges = &mut self.draft.definition.edges;
-        let mut borders = HashMap::<_, Vec<Literal>>::new();
-        for edge in edges.iter().filter(|edge| edge.from != edge.to) {
-            let closed = edge.guard.inequalities().filter(|inequality| inequality.comparison.holds(0.0, 0.0));
-            borders.entry((edge.to, edge.from)).or_default().extend(closed.cloned().map(Literal::new));
-        }
-        for edge in edges {
-            let Some(back) = borders.get(&(edge.from, edge.to)) else { continue };
-            for inequality in edge.guard.0.iter_mut().flatten() {
-                let own = Literal::new(inequality.clone());
-                if back.iter().any(|other| own.faces(other)) {
-                    *inequality = inequality.clone().strict();
-                }
-            }
-        }
     }
 
     /// The flow of each location of a discrete model: the row that a transition into it computes without a reset.

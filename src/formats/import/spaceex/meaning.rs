@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
             Some(Meaning::State(id) | Meaning::Input(id)) => Ok(*id),
             _ => Err(param.element.fault(format!("its note names `{name}`, which is no earlier state or input"))),
         };
-        let (column, role) = match &param.note {
+        let (name, column, role) = match &param.note {
             _ if is_time(component, index) => return Ok(Meaning::Time(value.unwrap_or(begins) - begins)),
             Some(VariableNote::Dwell) => return Ok(Meaning::Dwell),
             Some(VariableNote::SampleClock | VariableNote::PauseClock) => return Ok(Meaning::Clock),
@@ -104,20 +104,22 @@ impl<'a> Reader<'a> {
             Some(VariableNote::Past { of }) => {
                 return earlier(of).map(|of| Meaning::State(self.draft.definition.variables.add_past(of)));
             }
-            Some(VariableNote::State { column }) => (column, Role::State),
-            Some(VariableNote::Output { column }) => (column, Role::Output),
-            Some(VariableNote::Input { column, held }) => (column, Role::Input { held: *held }),
+            Some(VariableNote::State { column }) => (&param.outer, Some(column), Role::State),
+            Some(VariableNote::Output { column }) => (&param.outer, Some(column), Role::Output),
+            Some(VariableNote::HiddenState { name }) => (name, None, Role::State),
+            Some(VariableNote::HiddenOutput { name }) => (name, None, Role::Output),
+            Some(VariableNote::Input { column, held }) => (&param.outer, Some(column), Role::Input { held: *held }),
             _ if param.value.is_some() || param.element.attribute("dynamics") == Some("const") => {
                 return Ok(range
                     .zip(value)
                     .map_or(Meaning::Unused, |(range, value)| self.parameter(index, range, value)));
             }
             _ => match guess_role(component, index) {
-                Some(role) => (&param.outer, role),
+                Some(role) => (&param.outer, Some(&param.outer), role),
                 None => return Ok(Meaning::Unused),
             },
         };
-        let id = self.draft.add_signal(&param.outer, column, role);
+        let id = self.draft.add_signal(name, column.map(String::as_str), role);
         if discrete && role == Role::State {
             self.draft.definition.variables.add_past(id);
         }
@@ -136,6 +138,10 @@ impl<'a> Reader<'a> {
             return known;
         }
         let mut parameter = Parameter::new(&param.outer, value);
+        if let Some(VariableNote::Parameter { name, min, max, fixed }) = &param.note {
+            let (low, high) = (min.unwrap_or(parameter.low), max.unwrap_or(parameter.high));
+            parameter = Parameter { low, high, fixed: *fixed, ..Parameter::new(name, value) };
+        }
         if range.low < range.high {
             (parameter.low, parameter.high) = (range.low, range.high);
         }
@@ -174,7 +180,7 @@ impl<'a> Reader<'a> {
 }
 
 /// The middle of a range, or else its one finite end.
-fn middle(Bounds { low, high }: Bounds) -> Option<f64> {
+pub(super) fn middle(Bounds { low, high }: Bounds) -> Option<f64> {
     [low.midpoint(high), low, high].into_iter().find(|value| value.is_finite())
 }
 

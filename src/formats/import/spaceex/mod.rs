@@ -1,18 +1,19 @@
 //! The SpaceEx front end. A SpaceEx model has many runs; the import is the one that takes each transition at once.
 
+mod borders;
 mod component;
 mod config;
 mod document;
 mod edges;
 mod meaning;
+mod start;
 
 use super::draft::{Assignments, Draft};
 use crate::Result;
-use crate::expr::{Expr, VarId};
+use crate::expr::Expr;
 use crate::fault::{Fault, Parsed};
-use crate::formats::interchange::states;
-use crate::formats::interchange::syntax::{Kind, Node};
-use crate::model::{Bounds, LocationId, Timing};
+use crate::formats::interchange::syntax::Kind;
+use crate::model::{LocationId, Timing};
 use component::{Component, Location, right_side};
 use config::Config;
 use document::Element;
@@ -24,39 +25,30 @@ pub(super) fn read(text: &str, file_name: &str, config_text: &str, config_name: 
     let root = Element::parse(text).map_err(in_model)?;
     let config = Config::parse(config_text).map_err(in_config)?;
     let component = Component::select(&root, &config).map_err(in_model)?;
-    let (location, values) = initial(&component, config.initially.as_ref()).map_err(in_config)?;
-    let mut reader = Reader::new(&component, &values).map_err(in_model)?;
-    reader.draft.horizon = config.horizon;
-    reader.draft.period = config.step;
+    let (named, ranges) = start::initial(&component, config.initially.as_ref()).map_err(in_config)?;
+    let mut reader = Reader::new(&component, &ranges).map_err(in_model)?;
+    (reader.draft.horizon, reader.draft.period) = (config.horizon, config.step);
+    let location = match (reader.enter(named, &ranges).map_err(in_model)?, &config.initially) {
+        (Some(location), _) => location,
+        (None, None) => 0,
+        (None, Some(set)) => {
+            let fault = set.fault("import finds no start in this set that meets an invariant of its locations");
+            return Err(in_config(fault.help("name the location, and give each variable one value")));
+        }
+    };
     reader.finish(location).map_err(in_model)
 }
 
-/// The first location, and each param's initial range. Of several sets, the first counts.
-fn initial(component: &Component, initially: Option<&Node>) -> Parsed<(usize, Vec<Option<Bounds>>)> {
-    let params = &component.params;
-    let mut values: Vec<_> =
-        params.iter().map(|param| param.value.map(|value| Bounds { low: value, high: value })).collect();
-    let Some(mut set) = initially else { return Ok((0, values)) };
-    while set.kind == Kind::Any {
-        set = &set.operands[0];
-    }
-    let find = |path: &str| {
-        let name = path.rsplit('.').next().unwrap_or(path);
-        let unmapped =
-            || component.outer_names.iter().position(|outer| *outer == name).map(|index| params.len() + index);
-        params.iter().position(|param| param.value.is_none() && param.outer == name).or_else(unmapped).map(VarId)
-    };
-    let (location, bounds) = states::start(set, &find)?;
-    for (id, range) in bounds.into_iter().filter(|(id, _)| id.0 < params.len()) {
-        let same = params
-            .iter()
-            .zip(&mut values)
-            .filter(|(param, _)| param.value.is_none() && param.outer == params[id.0].outer);
-        same.for_each(|(_, value)| *value = Some(range));
-    }
-    let Some(name) = location else { return Ok((0, values)) };
-    let found = component.locations.iter().position(|location| Some(location.name) == name.name());
-    Ok((found.ok_or_else(|| name.fault("the model has no location of this name"))?, values))
+/// What a configuration says and an automaton can't hold.
+pub(super) fn omissions(config_text: &str, config_name: &str) -> Result<Vec<String>> {
+    let config = Config::parse(config_text).map_err(|fault| fault.in_file(config_name, config_text))?;
+    let forbidden = config.forbidden.map(|set| {
+        format!("{config_name}: a model holds no `forbidden` set; to ask again, export with --forbidden {set:?}")
+    });
+    let starts = config.initially.filter(|set| set.kind == Kind::Any);
+    let starts =
+        starts.map(|_| format!("{config_name}: a model has one start, and takes it from the first initial set"));
+    Ok(forbidden.into_iter().chain(starts).collect())
 }
 
 impl Reader<'_> {
@@ -87,6 +79,9 @@ impl Reader<'_> {
                     .fault(format!("this is a part of the location `{}`, but its flow differs", name(location)));
                 return Err(fault.help("change the flow in each part"));
             }
+        }
+        if component.note.is_none() {
+            borders::settle(&mut self.draft.definition);
         }
         self.draft.definition.start.location = ids[start];
         Ok(self.draft)
