@@ -100,11 +100,11 @@ def worst_error(folder: Path) -> float:
     times = [float(cell) for cell in found["time"]]
     errors = []
     for variable in json.loads((folder / "model.json").read_text())["variables"]:
-        if variable["role"] in ("state", "output"):
-            own = [float(cell) for cell in expected[variable["column"]][WARMUP:]]
+        if variable["role"] in ("state", "output") and variable.get("column"):
+            wanted = [float(cell) for cell in expected[variable["column"]][WARMUP:]]
             values = [float(cell) for cell in found[variable["name"]]]
-            gaps = (abs(sample(times, values, time) - value) for time, value in zip(rows, own, strict=True))
-            errors.append(statistics.fmean(gaps) / ((max(own) - min(own)) or 1.0))
+            gaps = (abs(sample(times, values, time) - value) for time, value in zip(rows, wanted, strict=True))
+            errors.append(statistics.fmean(gaps) / ((max(wanted) - min(wanted)) or 1.0))
     return max(errors)
 
 
