@@ -32,5 +32,6 @@ pub(crate) fn read_bytes(path: &Path, kind: FileKind) -> Result<Vec<u8>> {
 pub(crate) fn encoding(sample: &[u8]) -> &'static Encoding {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(sample, false);
-    detector.guess(None, Utf8Detection::Allow)
+    // A sign or two, as in `µA`, fit many encodings. This domain makes Windows-1252 win such ties.
+    detector.guess(Some(b"de"), Utf8Detection::Allow)
 }

@@ -2,13 +2,15 @@
 
 use super::Decimal;
 use super::cell::{Flaw, Kind, is_missing};
-use super::head::{comment_text, is_ignored};
-use super::plan::{Plan, Purpose, Time};
+use super::head::{Head, comment_text, is_ignored};
+use super::plan::{Plan, Time};
 use super::split::{self, Cells, Line, Lines, Texts};
-use super::stamp::Format;
+use super::stamp::{Format, Instant};
 
 /// The most characters of a cell that a message repeats.
 const SHOWN_CHARACTERS: usize = 40;
+
+pub(super) const NO_TIME: &str = "the row has samples but no time";
 
 /// The rows of one block.
 #[derive(Debug, Default)]
@@ -17,8 +19,8 @@ pub(super) struct Batch {
     pub signals: Vec<Vec<f64>>,
     /// The time of each row, if the time column has plain numbers.
     pub times: Vec<f64>,
-    /// The time of each row in nanoseconds, if it is absolute.
-    pub instants: Vec<i128>,
+    /// The time of each row, if it is absolute.
+    pub instants: Vec<Instant>,
     pub stamps: Texts,
     /// The rows at which the run changes, with its id.
     pub runs: Vec<(usize, Vec<u8>)>,
@@ -83,6 +85,14 @@ impl Batch {
         }
         Self { line_count: lines.passed, ..parser.batch }
     }
+
+    /// Gives the next row its run. A sheet may give the id on the first row of a run alone.
+    #[inline]
+    pub fn name_run(&mut self, id: &[u8]) {
+        if !id.is_empty() && self.runs.last().is_none_or(|(_, last)| last != id) {
+            self.runs.push((self.lines.len(), id.to_vec()));
+        }
+    }
 }
 
 impl<'a> Parser<'a> {
@@ -91,9 +101,8 @@ impl<'a> Parser<'a> {
         let mut uses = vec![Use::default(); width];
         plan.signals.iter().for_each(|(_, column)| uses[*column].number = true);
         plan.run.iter().for_each(|column| uses[*column].text = true);
-        let mut keeps_stamps = false;
-        if let Time::Column { column, day, format } = &plan.time {
-            keeps_stamps = plan.purpose != Purpose::Training && *format != Format::Plain;
+        let keeps_stamps = plan.keeps_stamps();
+        if let Time::Column { column, day, format, .. } = &plan.time {
             uses[*column].number |= !format.is_absolute();
             uses[*column].text |= format.is_absolute() || keeps_stamps;
             day.iter().for_each(|day| uses[*day].text = true);
@@ -123,7 +132,7 @@ impl<'a> Parser<'a> {
             };
             self.texts[column] = cell;
             if used.number {
-                self.numbers[column] = head.notation.sample(cell).map_err(|flaw| self.flawed(column, cell, flaw))?;
+                self.numbers[column] = head.notation.sample(cell).map_err(|flaw| flawed(head, column, cell, flaw))?;
             }
         }
         if cells.any(|cell| !cell.is_empty()) { Err(self.wrong_width(line)) } else { Ok(()) }
@@ -132,18 +141,17 @@ impl<'a> Parser<'a> {
     /// Appends the current row to the batch.
     #[inline]
     fn push(&mut self, line: Line) -> Result<(), String> {
-        if let Time::Column { column, day, format } = &self.plan.time {
+        if let Time::Column { column, day, format, calendar } = &self.plan.time {
             let joined = day.map(|day| [self.texts[day], self.texts[*column]].join(&b' '));
             let stamp = joined.as_deref().unwrap_or(self.texts[*column]);
             let absolute = format.is_absolute();
             if if absolute { is_missing(self.texts[*column]) } else { self.numbers[*column].is_nan() } {
                 let empty = self.plan.signals.iter().all(|(_, column)| self.numbers[*column].is_nan());
-                return if empty { Ok(()) } else { Err("the row has samples but no time".into()) };
+                return if empty { Ok(()) } else { Err(NO_TIME.into()) };
             }
             if absolute {
                 let instant = format.instant(stamp, self.plan.head.notation);
-                let unlike = || format!("`{}` is not a time like those above it", shown(stamp));
-                self.batch.instants.push(instant.ok_or_else(unlike)?);
+                self.batch.instants.push(calendar.placed(instant.ok_or_else(|| unlike_time(stamp, format))?)?);
             } else {
                 self.batch.times.push(self.numbers[*column]);
             }
@@ -151,22 +159,14 @@ impl<'a> Parser<'a> {
                 self.batch.stamps.push(stamp);
             }
         }
-        // A sheet may give the id on the first row of a run alone.
-        if let Some(id) = self.plan.run.map(|column| self.texts[column]).filter(|id| !id.is_empty())
-            && self.batch.runs.last().is_none_or(|(_, last)| last != id)
-        {
-            self.batch.runs.push((self.batch.lines.len(), id.to_vec()));
+        if let Some(column) = self.plan.run {
+            self.batch.name_run(self.texts[column]);
         }
         for (samples, (_, column)) in self.batch.signals.iter_mut().zip(&self.plan.signals) {
             samples.push(self.numbers[*column]);
         }
         self.batch.lines.push(line.index);
         Ok(())
-    }
-
-    #[cold]
-    fn flawed(&self, column: usize, cell: &[u8], flaw: Flaw) -> String {
-        format!("`{}` in column `{}` {}", shown(cell), self.plan.head.name(column), flaw.describe())
     }
 
     #[cold]
@@ -180,7 +180,31 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn shown(cell: &[u8]) -> String {
+#[cold]
+pub(super) fn flawed(head: &Head, column: usize, cell: &[u8], flaw: Flaw) -> String {
+    let cause = format!("`{}` in column `{}` {}", shown(cell), head.name(column), flaw.describe());
+    let words = head.cells(column).filter(|cell| Kind::of(cell) == Kind::Text).count();
+    if flaw != Flaw::NoNumber || 2 * words <= head.rows.len() {
+        return cause;
+    }
+    let advice = match cell.first().is_some_and(u8::is_ascii_digit) {
+        true => "a signal's cells hold a number alone, so remove any unit from them",
+        false => {
+            "the column holds words, so put a number in place of each, such as 0 and 1 (`on` and `off` are read so)"
+        }
+    };
+    format!("{cause}; {advice}")
+}
+
+#[cold]
+pub(super) fn unlike_time(stamp: &[u8], format: &Format) -> String {
+    match format {
+        Format::Pattern(pattern) => format!("`{}` is not a time of the form \"{pattern}\"", shown(stamp)),
+        _ => format!("`{}` is not a time like those above it", shown(stamp)),
+    }
+}
+
+pub(super) fn shown(cell: &[u8]) -> String {
     split::text(cell).chars().take(SHOWN_CHARACTERS).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }
 

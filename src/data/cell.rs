@@ -36,6 +36,9 @@ impl Flaw {
 }
 
 impl Notation {
+    /// That of most programs.
+    pub const POINT: Self = Self { decimal: Decimal::Point, stated: false };
+
     /// The sample in a cell: NaN if it is missing, and 1 or 0 for a truth value.
     pub fn sample(self, cell: &[u8]) -> Result<f64, Flaw> {
         let number = match self.quick(cell) {
@@ -125,8 +128,7 @@ pub(super) enum Kind {
 
 impl Kind {
     pub fn of(cell: &[u8]) -> Self {
-        let notation = Notation { decimal: Decimal::Point, stated: false };
-        match notation.sample(cell) {
+        match Notation::POINT.sample(cell) {
             Ok(number) if number.is_nan() => Self::Missing,
             Err(Flaw::NoNumber) if looks_like_date(cell) => Self::Date,
             Err(Flaw::NoNumber) => Self::Text,

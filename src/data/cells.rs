@@ -1,5 +1,10 @@
 //! Cells and lines of the CSV files that results are written as.
 
+use super::cell::Kind;
+
+/// A spreadsheet takes a cell that starts with this for text, whatever follows.
+pub(super) const TEXT_MARK: char = '\'';
+
 /// A whole line of texts.
 pub(crate) fn line(cells: &[impl AsRef<str>]) -> Vec<u8> {
     let mut text = Vec::new();
@@ -19,9 +24,12 @@ pub(crate) fn push_number(text: &mut Vec<u8>, number: f64) {
     text.push(b',');
 }
 
-/// Appends a cell, quoted if need be, and a comma.
+/// Appends a cell, quoted if need be, and a comma. One that a spreadsheet would run as a formula is marked as text.
 #[inline]
 pub(crate) fn push_text(text: &mut Vec<u8>, cell: &str) {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) && Kind::of(cell.as_bytes()) == Kind::Text {
+        return push_text(text, &format!("{TEXT_MARK}{cell}"));
+    }
     if cell.starts_with(['#', '%']) || cell.bytes().any(|byte| b",\"\r\n".contains(&byte)) {
         text.extend_from_slice(format!("\"{}\"", cell.replace('"', "\"\"")).as_bytes());
     } else {

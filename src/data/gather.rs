@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::batch::{Batch, Looks, holds_rows};
 use super::plan::{Plan, Time};
 use super::stamp::{Format, seconds};
-use super::{Clock, Runs, TimeUnit, Trace, split};
+use super::timeline::Timeline;
+use super::{Clock, Runs, Trace, split};
 use crate::expr::number;
 use crate::model::Variables;
 use crate::{Error, Result};
@@ -16,8 +17,7 @@ struct Growing {
     trace: Trace,
     /// The rows so far, those that a stream has forgotten included.
     rows: usize,
-    /// The instant of time 0.
-    origin: Option<i128>,
+    timeline: Timeline,
     latest: f64,
 }
 
@@ -84,7 +84,7 @@ impl Gatherer {
     fn begin(&mut self, run: Option<String>, plan: &Plan) -> usize {
         let mut trace = Trace::from_columns(self.name.clone(), vec![Vec::new(); self.variable_count]);
         (trace.run, trace.time_name, trace.header) = (run, plan.time_name(), Some(plan.columns.clone()));
-        self.runs.push(Growing { trace, rows: 0, origin: None, latest: f64::NEG_INFINITY });
+        self.runs.push(Growing { trace, rows: 0, timeline: Timeline::default(), latest: f64::NEG_INFINITY });
         self.runs.len() - 1
     }
 
@@ -105,13 +105,16 @@ impl Gatherer {
             }
             taken.clone().filter_map(|row| batch.stamps.get(row)).for_each(|stamp| run.trace.stamps.push(stamp));
             rows.start = taken.end;
-            if let Some(time) = backwards {
-                if !restarts {
-                    let cause = runs_backwards(run.latest, time, plan);
-                    return Err(self.error(self.lines + batch.lines[rows.start] + 1, cause));
+            let cause = match backwards {
+                Ok(None) => continue,
+                Ok(Some(_)) if restarts => {
+                    self.current = None;
+                    continue;
                 }
-                self.current = None;
-            }
+                Ok(Some(time)) => runs_backwards(run, time, &rises(batch, rows.clone()), plan),
+                Err(cause) => cause,
+            };
+            return Err(self.error(self.lines + batch.lines[rows.start] + 1, cause));
         }
         Ok(())
     }
@@ -137,32 +140,23 @@ impl Gatherer {
 }
 
 impl Growing {
-    /// Appends the times of `rows`. It stops before a time that goes back, and returns that time.
-    fn push_times(&mut self, batch: &Batch, rows: Range<usize>, clock: &Time) -> Option<f64> {
+    /// Appends the times of `rows`. It stops before a time that goes back, and returns that time, or before one
+    /// that can't be placed.
+    fn push_times(&mut self, batch: &Batch, rows: Range<usize>, clock: &Time) -> Result<Option<f64>, String> {
         for row in rows {
             let time = match clock {
                 Time::Every(period) => multiple(*period, self.rows),
                 Time::Column { format: Format::Plain, .. } => batch.times[row],
                 Time::Column { format: Format::Scaled(unit), .. } => batch.times[row] * unit.nanoseconds() as f64 / 1e9,
-                Time::Column { format, .. } => self.since_origin(batch.instants[row], format),
+                Time::Column { calendar, .. } => self.timeline.advance(batch.instants[row], calendar)?,
             };
             if time < self.latest {
-                return Some(time);
+                return Ok(Some(time));
             }
             self.trace.columns[0].push(time);
             (self.latest, self.rows) = (time, self.rows + 1);
         }
-        None
-    }
-
-    fn since_origin(&mut self, instant: i128, format: &Format) -> f64 {
-        let origin = self.origin.get_or_insert(instant);
-        let day = TimeUnit::Days.nanoseconds();
-        // A clock that goes back by most of a day has passed midnight.
-        if *format == Format::TimeOfDay && self.latest - seconds(instant - *origin) > seconds(day) / 2.0 {
-            *origin -= day;
-        }
-        seconds(instant - *origin)
+        Ok(None)
     }
 }
 
@@ -172,13 +166,34 @@ fn multiple(period: f64, count: usize) -> f64 {
     if rate.recip() == period { count as f64 / rate } else { count as f64 * period }
 }
 
-fn runs_backwards(from: f64, to: f64, plan: &Plan) -> String {
-    let runs = match plan.head.run_column() {
-        Some(column) => format!("runs by \"{}\"", plan.head.name(column)),
-        None => "runs restart".into(),
+/// The seconds or other units from the first of `rows` to each of the next few.
+fn rises(batch: &Batch, rows: Range<usize>) -> Vec<f64> {
+    /// Enough to tell a file that runs backwards from a row that is out of place.
+    const ROWS: usize = 8;
+    let rise = |row: usize| match batch.instants.get(row) {
+        Some(instant) => seconds(instant.nanoseconds - batch.instants[rows.start].nanoseconds),
+        None => batch.times[row] - batch.times[rows.start],
     };
+    rows.clone().skip(1).take(ROWS).map(rise).collect()
+}
+
+/// Why time goes back to `to` after the rows of `run`. The rows after that one lie `rises` from it.
+fn runs_backwards(run: &Growing, to: f64, rises: &[f64], plan: &Plan) -> String {
+    /// A row is out of place, rather than the first of a run, if it belongs at most this many rows up.
+    const NEARBY: usize = 8;
+    let (from, earlier) = (run.latest, run.trace.time());
     let mut cause = format!("time runs backwards, from {} to {}", number(from), number(to));
-    if plan.run.is_none() {
+    let falls = rises.last().is_some_and(|last| *last < 0.0) && rises.is_sorted_by(|a, b| a >= b) && rises[0] <= 0.0;
+    let is_displaced = earlier.get(earlier.len().saturating_sub(NEARBY + 1)).is_some_and(|above| *above < to);
+    if let (Some(tags), None) = (plan.head.named_tags(), plan.run) {
+        return format!("{cause}; {}", plan.head.long_table(tags));
+    } else if falls && earlier.first() == Some(&from) {
+        cause += "; the rows are newest first, so reverse their order";
+    } else if is_displaced {
+        cause += "; this row is out of order with those just above it, so sort the rows by time";
+    } else if plan.run.is_none() {
+        let named = plan.head.run_column().map(|column| format!("runs by \"{}\"", plan.head.name(column)));
+        let runs = named.unwrap_or_else(|| "runs restart".into());
         cause += &format!("; if another run begins here, add `{runs}` to the spec");
     }
     if let (Clock::Detect, Some(name)) = (&plan.layout.time, plan.time_name()) {

@@ -39,6 +39,12 @@ pub(super) struct Head {
     pub body_offset: usize,
     /// How many lines come before the first row.
     pub body_line: usize,
+    /// The column that was the index of the frame that the file was saved from.
+    pub index: Option<usize>,
+    /// The columns whose type says that they are durations. They are in seconds.
+    pub durations: Vec<usize>,
+    /// The columns whose type is not text, so that what a spec says of notation and dates does not bear on them.
+    pub typed: Vec<usize>,
 }
 
 /// A line of the sample, split.
@@ -153,19 +159,42 @@ impl Head {
         let body_rows: Vec<_> = rows[body..].iter().filter(|row| !row.comment).map(Row::owned).collect();
         let unnamed = || vec![String::new(); body_rows.iter().map(Vec::len).max().unwrap_or(0)];
         let header_line = header.as_ref().map(|(index, _)| rows[*index].line.index + 1);
-        let (names, mut seen) = (header.map_or_else(unnamed, |(_, names)| names), HashSet::new());
+        let names = header.map_or_else(unnamed, |(_, names)| names);
         Ok(Self {
             separator,
             notation: find_notation(&body_rows, separator, layout),
             header: header_line,
-            repeated: names.iter().filter(|name| !seen.insert(*name)).cloned().collect(),
+            repeated: repeated(&names),
             names,
             subtitles: rows[below..body].iter().map(Row::owned).collect(),
             rows: body_rows,
             filled,
             body_offset: rows[body].line.start,
             body_line: rows[body].line.index,
+            index: None,
+            durations: Vec::new(),
+            typed: Vec::new(),
         })
+    }
+
+    /// The head of a file that keeps its names apart from its rows.
+    pub fn of_columns(names: Vec<String>, rows: Vec<Vec<Vec<u8>>>, layout: &Layout) -> Self {
+        let count = |column: usize| rows.iter().filter(|row| Kind::of(&row[column]).is_value()).count();
+        Self {
+            separator: Separator::Comma,
+            notation: find_notation(&rows, Separator::Comma, layout),
+            header: Some(1),
+            repeated: repeated(&names),
+            subtitles: Vec::new(),
+            filled: well_filled(&(0..names.len()).map(count).collect::<Vec<_>>()),
+            names,
+            rows,
+            body_offset: 0,
+            body_line: 1,
+            index: None,
+            durations: Vec::new(),
+            typed: Vec::new(),
+        }
     }
 
     /// The first cells of a column.
@@ -205,8 +234,18 @@ fn filled_columns(rows: &[Row]) -> Vec<usize> {
     let later = &valued[valued.len().saturating_sub(1) / 2..];
     let width = later.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let counts: Vec<_> = (0..width).map(|c| later.iter().filter(|row| row.has_value_in(&[c])).count()).collect();
+    well_filled(&counts)
+}
+
+/// The columns that have more than half as many values as the fullest.
+fn well_filled(counts: &[usize]) -> Vec<usize> {
     let most = counts.iter().copied().max().unwrap_or(0);
-    (0..width).filter(|column| 2 * counts[*column] > most).collect()
+    (0..counts.len()).filter(|column| 2 * counts[*column] > most).collect()
+}
+
+fn repeated(names: &[String]) -> HashSet<String> {
+    let mut seen = HashSet::new();
+    names.iter().filter(|name| !seen.insert(*name)).cloned().collect()
 }
 
 /// The index and the names of the line that is most like a header.

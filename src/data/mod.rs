@@ -1,7 +1,8 @@
 //! Traces: recordings read from files and bound to the variables of a spec or a model.
 //!
 //! A file passes through `source` (bytes to blocks of lines), `head` (separator, names, first row), `plan` (variables to
-//! columns), `batch` (blocks to numbers, in parallel) and `gather` (numbers to traces). `table` drives them.
+//! columns), `batch` (blocks to numbers, in parallel) and `gather` (numbers to traces). `columnar` takes the place of `source`
+//! and `batch` for Parquet, and `table` drives them all.
 
 mod batch;
 mod cell;
@@ -10,6 +11,7 @@ mod columnar;
 mod curve;
 mod gather;
 mod head;
+mod long;
 mod measured;
 mod names;
 mod plan;
@@ -19,6 +21,7 @@ mod stamp;
 mod stream;
 mod survey;
 mod table;
+mod timeline;
 
 use std::borrow::Cow;
 use std::sync::Arc;

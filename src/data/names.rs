@@ -1,6 +1,7 @@
 //! Finds columns by name.
 
 use super::cell::Kind;
+use super::cells::TEXT_MARK;
 use super::head::Head;
 
 /// Names of time columns, the surest first.
@@ -95,6 +96,9 @@ impl Head {
         };
         let mut found = matching(&|other| other == name.trim());
         if found.is_empty() {
+            found = matching(&|other| other.strip_prefix(TEXT_MARK) == Some(name.trim()));
+        }
+        if found.is_empty() {
             found = matching(&|other| alike(other, name) && !others.contains(&other));
         }
         let position = name.strip_prefix("column").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
@@ -125,14 +129,22 @@ impl Head {
         Ok(self.column(name, others)?.filter(|column| !(is_slip(column) && *column == self.time_column())))
     }
 
-    /// The time column of a file whose spec names none: by its name, or else the first with dates or values.
+    /// The time column of a file whose spec names none: by its name or its type, or else the first with values.
     pub fn time_column(&self) -> usize {
         let filled = || self.filled.iter().copied().filter(|column| *column < self.names.len());
         let ranked = self.names.iter().enumerate().filter_map(|(column, name)| Some((time_rank(name)?, column)));
         let named = ranked.filter(|(_, column)| self.cells(*column).any(|cell| Kind::of(cell).is_value())).min();
         let dated = || filled().find(|column| self.kind(*column) == Kind::Date);
         let first = || filled().find(|column| Some(*column) != self.run_column());
-        named.map(|(_, column)| column).or_else(dated).or_else(first).unwrap_or(0)
+        // A frame's index of whole numbers with no name only numbers the rows that a filter has left.
+        let is_count = |column: &usize| {
+            self.names[*column].starts_with("__index_level_") && self.cells(*column).flatten().all(u8::is_ascii_digit)
+        };
+        let index = self
+            .index
+            .filter(|column| self.kind(*column).is_value() && (self.durations.contains(column) || !is_count(column)));
+        let typed = index.or(self.durations.first().copied());
+        named.map(|(_, column)| column).or_else(dated).or(typed).or_else(first).unwrap_or(0)
     }
 
     /// The column whose name suggests that it tells runs apart.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::cell::Kind;
+use super::cell::{Kind, Notation};
 use super::head::Head;
 use super::names::Columns;
 use super::stamp::Format;
+use super::timeline::Calendar;
 use super::{Clock, Layout, Runs};
 use crate::expr::VarId;
 use crate::model::{Role, Variables};
@@ -34,6 +35,7 @@ pub(super) enum Time {
         /// The column with the date, if the time column has only the time of day.
         day: Option<usize>,
         format: Format,
+        calendar: Calendar,
     },
 }
 
@@ -67,6 +69,18 @@ impl Plan {
             None if needed => Err(columns.lacks(name)),
             column => Ok(column),
         };
+        let run = match &layout.runs {
+            Some(Runs::By(name)) => find(name, purpose == Purpose::Training)?,
+            _ => None,
+        };
+        let clock = match &layout.time {
+            Clock::Every(_) => None,
+            Clock::Column(name) => find(name, false)?,
+            Clock::Detect => Some(head.time_column()),
+        };
+        if let Some(tags) = head.tags(clock).filter(|_| run.is_none()) {
+            return Err(head.long_table(tags));
+        }
         let mut signals = Vec::new();
         for (id, variable) in variables.iter() {
             if let Some(name) = &variable.column {
@@ -91,15 +105,17 @@ impl Plan {
             }
             Clock::Detect => time_in(head.time_column(), &head, &layout)?,
         };
-        let run = match &layout.runs {
-            Some(Runs::By(name)) => find(name, purpose == Purpose::Training)?,
-            _ => None,
-        };
         let given = |id: VarId| purpose != Purpose::Scenario || matches!(variables[id].role, Role::Input { .. });
         let needed = signals.iter().filter(|(id, _)| given(*id)).map(|(_, column)| column);
         let usual = head.filled.iter().filter(|_| purpose != Purpose::Scenario);
         let least_cells = needed.chain(usual).max().map_or(0, |last| last + 1);
         Ok(Self { head, columns, layout, purpose, time, run, signals, least_cells })
+    }
+
+    /// Whether the text of each time cell is kept, for results.
+    pub fn keeps_stamps(&self) -> bool {
+        self.purpose != Purpose::Training
+            && matches!(&self.time, Time::Column { format, .. } if *format != Format::Plain)
     }
 
     /// A note if plain times look like a spreadsheet's dates, which count days.
@@ -131,5 +147,12 @@ pub(super) fn time_in(column: usize, head: &Head, layout: &Layout) -> Result<Tim
         None => row.get(column).cloned(),
     };
     let cells: Vec<_> = head.rows.iter().filter_map(stamp).collect();
-    Ok(Time::Column { column, day, format: Format::detect(&cells, layout, head.notation)? })
+    let format = if head.durations.contains(&column) {
+        Format::Plain
+    } else if head.typed.contains(&column) {
+        Format::detect(&cells, &Layout { dates: None, ..layout.clone() }, Notation::POINT)?
+    } else {
+        Format::detect(&cells, layout, head.notation)?
+    };
+    Ok(Time::Column { column, day, calendar: Calendar::new(&format, &cells, layout)?, format })
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::columnar::Csv;
+use super::columnar::Parquet;
 use super::split::whole_lines;
 
 /// The path that stands for standard input.
@@ -24,6 +24,30 @@ const PIPE_BYTES: usize = 1 << 16;
 
 type Bytes = Box<dyn Read + Send>;
 
+/// How files that are no tables of text begin, and what to do with them.
+const FOREIGN: [(&[u8], &str); 10] = [
+    (b"PK\x03\x04", WORKBOOK),
+    (b"\xd0\xcf\x11\xe0", WORKBOOK),
+    (b"MATLAB 5.0 MAT-file", MAT),
+    (b"MATLAB 7.3 MAT-file", MAT),
+    (b"\x89HDF", "this is an HDF5 file; save the table as CSV or Parquet"),
+    (b"\x93NUMPY", "this is a NumPy array; save it as CSV, with `numpy.savetxt`"),
+    (b"ARROW1\0", "this is an Arrow or Feather file; save the table as Parquet or CSV"),
+    (b"\x28\xb5\x2f\xfd", PACKED),
+    (b"\xfd7zXZ", PACKED),
+    (b"BZh91AY&SY", PACKED),
+];
+const WORKBOOK: &str = "this is a workbook or an archive; save the table as CSV";
+const PACKED: &str = "this file is packed, and not with gzip; unpack it";
+const MAT: &str = "this is a MATLAB `.mat` file, which is not read; save the table as CSV, with `writetable` in MATLAB \
+                   or by simulating with `outputFormat=\"csv\"` in OpenModelica";
+
+/// A trace file, of either kind.
+pub(super) enum Opened {
+    Text(Source),
+    Parquet(Parquet),
+}
+
 /// Text that is read block by block.
 pub(super) struct Source {
     reader: Bytes,
@@ -32,33 +56,31 @@ pub(super) struct Source {
     /// Whether to hand on lines as they arrive, rather than wait for a full block.
     live: bool,
     ended: bool,
-    pub is_parquet: bool,
 }
 
 impl Source {
-    pub fn open(path: &Path, encoding: Option<&str>, live: bool) -> io::Result<Self> {
+    pub fn open(path: &Path, encoding: Option<&str>, live: bool) -> io::Result<Opened> {
         let raw: Bytes = if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let (start, mut raw) = peek(raw, live)?;
         // Binary follows the mark of Parquet, unlike a first column of that name.
         let is_parquet = start.starts_with(b"PAR1") && start.contains(&0);
-        let (start, unpacked) = match start[..] {
-            [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(raw)), live)?,
-            _ if is_parquet => {
-                // The index of a Parquet file is at its end, so a pipe must be read whole.
-                let text = if path.is_file() {
-                    Csv::new(File::open(path)?)?
-                } else {
-                    let mut whole = Vec::new();
-                    raw.read_to_end(&mut whole)?;
-                    Csv::new(bytes::Bytes::from(whole))?
-                };
-                (Vec::new(), Box::new(text) as Bytes)
-            }
-            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-                return Err(io::Error::other("this is a workbook or an archive; save the table as CSV"));
-            }
-            _ => (start, raw),
-        };
+        if is_parquet && path.is_file() {
+            return Parquet::open(File::open(path)?).map(Opened::Parquet);
+        } else if is_parquet {
+            // The index of a Parquet file is at its end, so a pipe must be read whole.
+            let mut whole = Vec::new();
+            raw.read_to_end(&mut whole)?;
+            return Parquet::open(bytes::Bytes::from(whole)).map(Opened::Parquet);
+        }
+        let is_gzip = start.starts_with(&[0x1f, 0x8b]);
+        let (start, unpacked) =
+            if is_gzip { peek(Box::new(flate2::read::MultiGzDecoder::new(raw)), live)? } else { (start, raw) };
+        // Version 4 of `.mat`, which simulators write, has no mark.
+        let is_mat = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("mat")) && start.contains(&0);
+        let marked = FOREIGN.iter().find(|(mark, _)| start.starts_with(mark)).map(|(_, advice)| *advice);
+        if let Some(advice) = marked.or(is_mat.then_some(MAT)) {
+            return Err(io::Error::other(advice));
+        }
         let encoding = match encoding {
             Some(label) => Encoding::for_label(label.as_bytes())
                 .ok_or_else(|| io::Error::other(format!("the spec's encoding `{label}` is unknown")))?,
@@ -67,7 +89,7 @@ impl Source {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(Some(encoding).filter(|encoding| *encoding != UTF_8));
         let reader = Box::new(decoder.bom_override(true).utf8_passthru(true).strip_bom(true).build(unpacked));
-        Ok(Self { reader, pending: Vec::new(), live, ended: false, is_parquet })
+        Ok(Opened::Text(Self { reader, pending: Vec::new(), live, ended: false }))
     }
 
     /// Whole lines of about `size` bytes in all, or `None` at the end.

@@ -2,7 +2,8 @@
 
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
-use jiff::{civil, tz::Offset};
+use jiff::tz::{self, AmbiguousOffset, Offset, TimeZone};
+use jiff::{Timestamp, civil};
 
 use super::cell::{Kind, Notation};
 use super::{Layout, TimeUnit};
@@ -12,6 +13,46 @@ const EPOCH_SECONDS: std::ops::Range<f64> = 6e8..4.2e9;
 
 const DAYS: [&str; 7] = ["%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d/%m/%Y", "%m/%d/%Y"];
 const HOURS: [&str; 6] = [" %H:%M:%S%.f", " %H:%M:%S%.f%:z", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", ""];
+
+/// The year of a date that gives none. It is a leap year, so that every date is in it.
+pub(super) const ANY_YEAR: i16 = 1972;
+
+/// A point in time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Instant {
+    /// Since 1970, or since the start of the longest span that the cell names.
+    pub nanoseconds: i128,
+    /// Whether it is a date on a clock whose offset from UTC is not known.
+    pub is_local: bool,
+    /// Seconds until the clocks, having gone back, show the same time again. Mostly 0.
+    pub again: i32,
+}
+
+impl Instant {
+    pub fn new(nanoseconds: i128, is_local: bool) -> Self {
+        Self { nanoseconds, is_local, again: 0 }
+    }
+
+    fn at(time: civil::DateTime, offset: Option<Offset>) -> Option<Self> {
+        Some(Self::new(offset.unwrap_or(Offset::UTC).to_timestamp(time).ok()?.as_nanosecond(), offset.is_none()))
+    }
+
+    /// The first instant at which the clocks of a zone show a time. `None` if they skip it.
+    pub fn in_zone(time: civil::DateTime, zone: &TimeZone) -> Option<Self> {
+        match zone.to_ambiguous_timestamp(time).offset() {
+            AmbiguousOffset::Unambiguous { offset } => Self::at(time, Some(offset)),
+            AmbiguousOffset::Fold { before, after } => {
+                Some(Self { again: before.seconds() - after.seconds(), ..Self::at(time, Some(before))? })
+            }
+            AmbiguousOffset::Gap { .. } => None,
+        }
+    }
+
+    /// The date and time in UTC, or on the clock of a local one.
+    pub fn civil(self) -> Option<civil::DateTime> {
+        Some(Offset::UTC.to_datetime(Timestamp::from_nanosecond(self.nanoseconds).ok()?))
+    }
+}
 
 /// How a time column is written.
 #[derive(Debug, Clone, PartialEq)]
@@ -79,27 +120,65 @@ impl Format {
         !matches!(self, Self::Plain | Self::Scaled(_))
     }
 
-    /// The nanoseconds since 1970, or since midnight. A date with no offset is taken as UTC.
-    pub fn instant(&self, cell: &[u8], notation: Notation) -> Option<i128> {
-        let utc = |time: civil::DateTime, offset: Option<Offset>| {
-            Some(offset.unwrap_or(Offset::UTC).to_timestamp(time).ok()?.as_nanosecond())
-        };
+    /// The instant in a cell.
+    pub fn instant(&self, cell: &[u8], notation: Notation) -> Option<Instant> {
+        let count = |nanoseconds| Instant::new(nanoseconds, false);
         match self {
             Self::Plain | Self::Scaled(_) => None,
-            Self::Epoch(unit) => exact(cell, *unit).or_else(|| exact(notation.plain(cell).ok()?.as_bytes(), *unit)),
+            Self::Epoch(unit) => {
+                exact(cell, *unit).or_else(|| exact(notation.plain(cell).ok()?.as_bytes(), *unit)).map(count)
+            }
             Self::Iso => {
-                let pieces = Pieces::parse(cell.strip_suffix(b" UTC").unwrap_or(cell)).ok()?;
-                utc(pieces.date().to_datetime(pieces.time().unwrap_or_default()), pieces.to_numeric_offset())
+                let utc = cell.strip_suffix(b" UTC");
+                let pieces = Pieces::parse(utc.unwrap_or(cell)).ok()?;
+                let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+                match pieces.to_numeric_offset().or(utc.map(|_| Offset::UTC)) {
+                    None if pieces.time_zone_annotation().is_some() => {
+                        Instant::in_zone(time, &pieces.to_time_zone().ok()??)
+                    }
+                    offset => Instant::at(time, offset),
+                }
             }
-            Self::TimeOfDay => time_of_day(cell),
-            Self::Pattern(pattern) => {
-                let parsed = strtime::parse(pattern, String::from_utf8_lossy(cell).replace(',', "."))
-                    .or_else(|_| strtime::parse(pattern, cell))
-                    .ok()?;
-                let date = if parsed.year().is_some() { parsed.to_date().ok()? } else { civil::date(1970, 1, 1) };
-                let time = if parsed.hour().is_some() { parsed.to_time().ok()? } else { civil::Time::midnight() };
-                utc(date.to_datetime(time), parsed.offset())
-            }
+            Self::TimeOfDay => time_of_day(cell).map(count),
+            Self::Pattern(pattern) => from_fields(&fields(pattern, cell)?),
+        }
+    }
+}
+
+/// The fields of a cell. A comma may be its decimal mark.
+pub(super) fn fields(pattern: &str, cell: &[u8]) -> Option<strtime::BrokenDownTime> {
+    let with_points = String::from_utf8_lossy(cell).replace(',', ".");
+    strtime::parse(pattern, with_points).or_else(|_| strtime::parse(pattern, cell)).ok()
+}
+
+/// Every field that is given counts. The others have their least values.
+fn from_fields(fields: &strtime::BrokenDownTime) -> Option<Instant> {
+    if let Some(stamp) = fields.timestamp() {
+        let fraction = fields.subsec_nanosecond().filter(|_| stamp.subsec_nanosecond() == 0).unwrap_or(0);
+        return Some(Instant::new(stamp.as_nanosecond() + i128::from(fraction), false));
+    }
+    let time = match (fields.hour(), fields.minute(), fields.second()) {
+        (Some(_), ..) => fields.to_time().ok()?,
+        (None, minute, second) => {
+            civil::Time::new(0, minute.unwrap_or(0), second.unwrap_or(0), fields.subsec_nanosecond().unwrap_or(0))
+                .ok()?
+        }
+    };
+    let year = fields.year().unwrap_or(ANY_YEAR);
+    let date = match (fields.to_date(), fields.month(), fields.day(), fields.day_of_year(), fields.weekday()) {
+        (Ok(date), ..) => date,
+        // The fields contradict each other, or name a week and no day in it.
+        (_, Some(_), Some(_), ..) if fields.year().is_some() => return None,
+        _ if fields.iso_week().or(fields.monday_based_week()).or(fields.sunday_based_week()).is_some() => return None,
+        (_, None, None, Some(day), _) => civil::date(year, 1, 1).with().day_of_year(day).build().ok()?,
+        (_, None, None, None, Some(weekday)) => civil::Date::new(year, 1, weekday.to_monday_one_offset()).ok()?,
+        (_, month, day, ..) => civil::Date::new(year, month.unwrap_or(1), day.unwrap_or(1)).ok()?,
+    };
+    let has_year = fields.year().or(fields.iso_week_year()).is_some();
+    match (fields.offset(), fields.iana_time_zone()) {
+        (None, Some(zone)) if has_year => Instant::in_zone(date.to_datetime(time), &tz::db().get(zone).ok()?),
+        (offset, _) => {
+            Instant::at(date.to_datetime(time), offset).map(|at| Instant { is_local: at.is_local && has_year, ..at })
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::batch::Batch;
 use super::gather::Gatherer;
 use super::measured::{lacks, without};
 use super::plan::{Plan, Purpose};
@@ -36,8 +35,8 @@ impl<'a> Stream<'a> {
 
     /// Waits for more rows and appends them. `false` means that the file has ended.
     pub fn read_more(&mut self) -> Result<bool> {
-        let Some(block) = self.table.next_rows(&self.plan)? else { return Ok(false) };
-        self.gatherer.add(&Batch::parse(&block, &self.plan), &block, &self.plan)?;
+        let Some((batch, block)) = self.table.next_batch(&self.plan)? else { return Ok(false) };
+        self.gatherer.add(&batch, &block, &self.plan)?;
         for trace in self.gatherer.traces() {
             trace.complete(self.variables)?;
             trace.notes.clear();

@@ -91,7 +91,9 @@ fn holds_signal(head: &Head, column: usize, layout: &Layout) -> bool {
     let is_settings = head.header.is_none() && head.filled.binary_search(&column).is_err();
     let is_epoch = || matches!(time_in(column, head, layout), Ok(Time::Column { format: Format::Epoch(_), .. }));
     let may_be_index = column == 0 && (matches!(layout.time, Clock::Every(_)) || is_index_name(&head.names[column]));
-    let is_clock = is_time_name(&head.names[column]) && is_epoch() || may_be_index && counts_rows(head, column);
+    let is_clock = is_time_name(&head.names[column]) && is_epoch()
+        || may_be_index && counts_rows(head, column)
+        || head.names[column].starts_with("__index_level_");
     count(&[Kind::Number]) > count(&[Kind::Text, Kind::Date]) && !is_settings && !is_clock
 }
 

@@ -8,7 +8,7 @@ use super::batch::Batch;
 use super::gather::Gatherer;
 use super::head::{self, Head, SAMPLE_LINES};
 use super::plan::{Plan, Purpose, wanted};
-use super::source::Source;
+use super::source::{Opened, Source};
 use super::survey::Survey;
 use super::{Layout, Trace};
 use crate::model::Variables;
@@ -32,7 +32,8 @@ const LIVE_ROWS: usize = 16;
 /// A trace file whose first lines have been read. The path `-` is standard input.
 pub struct Table {
     pub(super) name: String,
-    source: Source,
+    file: Opened,
+    /// The lines of a text file that its head is found from.
     start: Vec<u8>,
 }
 
@@ -73,13 +74,22 @@ impl Table {
     }
 
     fn unread(path: &Path, layout: &Layout, live: bool) -> Result<Self> {
-        let source = Source::open(path, layout.encoding.as_deref(), live);
-        let source = source.map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
-        Ok(Self { name: path.display().to_string(), source, start: Vec::new() })
+        let file = Source::open(path, layout.encoding.as_deref(), live);
+        let file = file.map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
+        Ok(Self { name: path.display().to_string(), file, start: Vec::new() })
     }
 
-    /// The next block of rows: first those that were read with the head.
-    pub(super) fn next_rows(&mut self, plan: &Plan) -> Result<Option<Vec<u8>>> {
+    /// The next rows, with the text that they were parsed from.
+    pub(super) fn next_batch(&mut self, plan: &Plan) -> Result<Option<(Batch, Vec<u8>)>> {
+        let Opened::Parquet(parquet) = &mut self.file else {
+            return Ok(self.next_rows(plan)?.map(|block| (Batch::parse(&block, plan), block)));
+        };
+        let batch = parquet.batch(plan).map_err(|cause| Error::Io { path: self.name.clone().into(), cause })?;
+        Ok(batch.map(|batch| (batch, Vec::new())))
+    }
+
+    /// The next block of text: first the rows that were read with the head.
+    fn next_rows(&mut self, plan: &Plan) -> Result<Option<Vec<u8>>> {
         match std::mem::take(&mut self.start) {
             start if start.is_empty() => self.block(BLOCK_BYTES),
             mut start => Ok(Some(start.split_off(plan.head.body_offset))),
@@ -93,7 +103,8 @@ impl Table {
     }
 
     fn block(&mut self, size: usize) -> Result<Option<Vec<u8>>> {
-        self.source.block(size).map_err(|cause| Error::Io { path: self.name.clone().into(), cause })
+        let Opened::Text(source) = &mut self.file else { return Ok(None) };
+        source.block(size).map_err(|cause| Error::Io { path: self.name.clone().into(), cause })
     }
 
     fn blocks(&mut self, count: usize) -> Result<Vec<Vec<u8>>> {
@@ -107,7 +118,7 @@ impl Table {
     /// What the first rows show about the columns, for when there is no spec.
     pub fn survey(&self, layout: &Layout) -> Result<Survey> {
         let head = self.head(layout, &[])?;
-        Survey::new(&head, layout, self.source.is_parquet).map_err(|cause| self.error(Some(head.body_line + 1), cause))
+        Survey::new(&head, layout, self.is_parquet()).map_err(|cause| self.error(Some(head.body_line + 1), cause))
     }
 
     /// The name of each column.
@@ -123,7 +134,15 @@ impl Table {
     }
 
     fn head(&self, layout: &Layout, wanted: &[&str]) -> Result<Head> {
-        Head::find(&self.start, layout, wanted).map_err(|cause| self.error(None, cause))
+        let head = match &self.file {
+            Opened::Text(_) => Head::find(&self.start, layout, wanted),
+            Opened::Parquet(parquet) => parquet.head(layout),
+        };
+        head.map_err(|cause| self.error(None, cause))
+    }
+
+    fn is_parquet(&self) -> bool {
+        matches!(self.file, Opened::Parquet(_))
     }
 
     pub(super) fn plan(&self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Plan> {
@@ -136,6 +155,11 @@ impl Table {
     pub fn read(mut self, layout: &Layout, variables: &Variables, purpose: Purpose) -> Result<Vec<Trace>> {
         let plan = self.plan(layout, variables, purpose)?;
         let mut gatherer = Gatherer::new(self.name.clone(), variables, &plan);
+        while self.is_parquet()
+            && let Some((batch, text)) = self.next_batch(&plan)?
+        {
+            gatherer.add(&batch, &text, &plan)?;
+        }
         let mut blocks = Vec::from_iter(self.next_rows(&plan)?);
         let mut parsed: Vec<(Batch, Vec<u8>)> = Vec::new();
         while !(blocks.is_empty() && parsed.is_empty()) {

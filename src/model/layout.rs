@@ -16,6 +16,9 @@ pub struct Layout {
     /// The `strptime` format of the dates in the time column.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dates: Option<String>,
+    /// The IANA name of the zone of dates that have no offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
     /// How a file that holds many runs is split into traces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs: Option<Runs>,

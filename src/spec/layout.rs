@@ -36,6 +36,13 @@ pub(super) fn apply(statement: &Node, layout: &mut Layout) -> Parsed<()> {
         Rule::separator => layout.separator = Some(choice(statement, &SEPARATORS)?),
         Rule::decimal => layout.decimal = Some(choice(statement, &DECIMALS)?),
         Rule::dates => layout.dates = text(),
+        Rule::timezone => {
+            layout.timezone = text().filter(|name| jiff::tz::db().get(name).is_ok());
+            if layout.timezone.is_none() {
+                let fault = Fault::at(&child(statement, Rule::string), "unknown time zone");
+                return Err(fault.help("use a name such as \"Europe/Berlin\", \"America/Chicago\" or \"UTC\""));
+            }
+        }
         Rule::runs => {
             let column = text().or(optional(statement, Rule::name).map(|name| name.as_str().to_owned()));
             layout.runs = Some(column.map_or(Runs::Restart, Runs::By));

@@ -40,6 +40,7 @@ const USAGE: &[(&str, &str)] = &[
     ("modes", "`modes 3` or `modes at most 3`"),
     ("runs", "`runs by trial` or `runs restart`"),
     ("dates", "`dates \"%d/%m/%Y %H:%M:%S\"`"),
+    ("timezone", "`timezone \"Europe/Berlin\"`"),
     ("separator", "`separator semicolon`"),
     ("decimal", "`decimal comma` or `decimal point`"),
     ("header", "`header 12` or `header none`"),

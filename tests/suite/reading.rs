@@ -81,6 +81,15 @@ fn encodings_and_gzip_give_the_clean_result() {
     assert_clean(&packed);
     assert!(read(&packed[..packed.len() - 9], &Layout::default()).is_err());
 
+    for (bytes, name) in [
+        (&b"I (\xb5A)"[..], "I (µA)"),
+        (b"A (m\xb2)", "A (m²)"),
+        (b"\xd2\xe5\xec\xef\xe5\xf0\xe0\xf2\xf3\xf0\xe0", "Температура"),
+        (b"\x89\xb7\x93\x78\x83\x5a\x83\x93\x83\x54", "温度センサ"),
+    ] {
+        let table = Table::open(saved([b"time,", bytes, b"\n0,1\n"].concat()).path(), &Layout::default()).unwrap();
+        assert_eq!(table.columns(&Layout::default()).unwrap(), ["time", name]);
+    }
     let western = saved(b"Zeit;Temp (\xb0C);H\xf6he\n0;1;2\n1;2;3\n");
     let survey = Table::open(western.path(), &Layout::default()).unwrap().survey(&Layout::default()).unwrap();
     assert_eq!(survey.signals, ["Temp (°C)", "Höhe"]);
@@ -302,6 +311,152 @@ fn parquet_gives_the_clean_result() {
     assert_eq!((trace.time(), trace.column(U)), (&[0.0, 1e-9, 2e-9, 1.0][..], &[1.0, 0.0, 1.0, 0.0][..]));
     assert_eq!(format!("{:?}", trace.column(X)), "[1.5, NaN, 0.1, 1e300]");
     assert!(read(&bytes[..bytes.len() - 20], &Layout::default()).is_err());
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+#[test]
+fn parquet_columns_mean_what_their_types_say() {
+    for (name, columns, time) in [
+        ("durations", "x", [0.0, 0.5, 1.0]),
+        ("polars-durations", "x", [0.0, 0.5, 1.0]),
+        ("half-floats", "x", [0.0, 0.5, 1.0]),
+        ("numeric-names", "1", [0.0, 0.5, 1.0]),
+        ("range-index", "x", [5.0, 15.0, 25.0]),
+        ("float-index", "x", [0.0, 0.5, 1.0]),
+        ("date-and-time", "x", [0.0, 86400.5, 172801.0]),
+    ] {
+        let (spec, traces) = modeforge::init::assume(&[saved(fixture(&format!("{name}.parquet"))).path()]).unwrap();
+        let read: Vec<_> = spec.variables.iter().filter_map(|(_, variable)| variable.column.as_deref()).collect();
+        assert_eq!(
+            (&read[..], traces[0].time(), traces[0].column(X)),
+            (&[columns][..], &time[..], &[1.5, -2.25, 1e3][..]),
+            "{name}"
+        );
+    }
+    let error = read(fixture("brotli.parquet"), &Layout::default()).unwrap_err();
+    assert!(error.contains("packed with Brotli, which is not read; save it with"), "{error}");
+}
+
+#[test]
+fn lines_about_text_do_not_bear_on_parquet() {
+    let stated =
+        layout("decimal comma\nseparator semicolon\nheader 3\ndates \"%d/%m/%Y %H:%M\"\nencoding \"utf-16le\"");
+    let mut variables = Variables::new("t", "dwell");
+    variables.add_signal("x", "x", Role::State);
+    for name in ["polars.parquet", "half-floats.parquet", "durations.parquet"] {
+        let file = saved(fixture(name));
+        let [plain, stated] = [&Layout::default(), &stated]
+            .map(|layout| format!("{:?}", trace::read(file.path(), layout, &variables).unwrap()));
+        assert_eq!(plain, stated);
+    }
+}
+
+fn times(cells: &[&str], lines: &str) -> Result<Vec<f64>, String> {
+    let rows: String = cells.iter().map(|cell| format!("{cell},1,2\n")).collect();
+    Ok(read(format!("t,x,u\n{rows}"), &layout(lines))?[0].time().to_vec())
+}
+
+#[test]
+fn every_field_of_a_pattern_counts() {
+    for (pattern, cells, step) in [
+        ("%m/%d %H:%M", ["01/01 00:00", "01/02 00:01"], 86460.0),
+        ("%m/%d %H:%M", ["12/31 23:59", "01/01 00:01"], 120.0),
+        ("%m/%d %H:%M", ["02/28 23:59", "03/01 00:01"], 120.0),
+        ("%m/%d %H:%M", ["02/29 23:59", "03/01 00:01"], 120.0),
+        ("%b %d %H:%M:%S", ["Mar 31 23:59:59", "Apr 01 00:00:01"], 2.0),
+        ("%j %H:%M", ["059 12:00", "061 12:00"], 172800.0),
+        ("%a %H:%M", ["Sun 23:00", "Mon 01:00"], 7200.0),
+        ("%Y-%m", ["2023-02", "2023-03"], 28.0 * 86400.0),
+        ("%H:%M", ["23:59", "00:01"], 120.0),
+        ("%s", ["1711828800", "1711829700"], 900.0),
+        ("%M:%S", ["00:55", "01:05"], 10.0),
+        ("%M:%S%.f", ["59:59.5", "00:00.25"], 0.75),
+        ("%F %T %Q", ["2024-03-31 01:45:00 Europe/Berlin", "2024-03-31 03:00:00 Europe/Berlin"], 900.0),
+        ("%F %T %Q", ["2024-10-27 02:45:00 Europe/Berlin", "2024-10-27 02:00:00 Europe/Berlin"], 900.0),
+    ] {
+        assert_eq!(times(&cells, &format!("dates \"{pattern}\"")), Ok(vec![0.0, step]), "{cells:?}");
+    }
+    assert!(times(&["02/20", "03/05"], "dates \"%m/%d\"").unwrap_err().contains("29 February"));
+    assert!(times(&["40:00", "00:00"], "dates \"%M:%S\"").unwrap_err().contains("runs backwards"));
+}
+
+#[test]
+fn a_change_of_the_clocks_is_named_and_read_in_its_zone() {
+    for (day, hours, way, step) in [
+        ("10-27", ["02:30", "02:45", "02:00", "02:15"], "back", 900.0),
+        ("10-27", ["01:00", "02:00", "02:00", "03:00"], "back", 3600.0),
+        ("03-31", ["01:30", "01:45", "03:00", "03:15"], "forward", 900.0),
+    ] {
+        let cells = hours.map(|hour| format!("2024-{day} {hour}"));
+        let cells = cells.each_ref().map(String::as_str);
+        let error = times(&cells, "").unwrap_err();
+        assert!(error.starts_with(&format!("4: the clocks seem to go {way} an hour")), "{error}");
+        assert_eq!(times(&cells, "timezone \"Europe/Berlin\""), Ok(vec![0.0, step, 2.0 * step, 3.0 * step]));
+    }
+    let hole = |day: &str, lines| {
+        times(
+            &["01:30", "01:45", "03:00"].map(|hour| format!("2024-{day} {hour}")).each_ref().map(String::as_str),
+            lines,
+        )
+    };
+    assert_eq!(
+        [hole("03-31", "timezone \"UTC\""), hole("03-28", "")],
+        [Ok(vec![0.0, 900.0, 5400.0]), Ok(vec![0.0, 900.0, 5400.0])]
+    );
+}
+
+#[test]
+fn rows_out_of_order_get_their_true_cause() {
+    for (cells, cause) in [
+        (&["4", "3", "2", "1"][..], "newest first"),
+        (&["2024-01-03", "2024-01-02", "2024-01-01"], "newest first"),
+        (&["0", "1", "3", "2", "4"], "out of order"),
+        (&["0", "1", "2", "0", "1"], "`runs restart`"),
+    ] {
+        let error = times(cells, "").unwrap_err();
+        assert!(error.contains(cause) && error.contains("runs restart") == cause.contains("restart"), "{error}");
+    }
+}
+
+#[test]
+fn a_long_table_is_not_taken_for_a_wide_one() {
+    let table = |names: &str, row: &dyn Fn(usize) -> String| {
+        (0..600).fold(format!("{names}\n"), |text, k| text + &row(k) + "\n")
+    };
+    for text in [
+        table("time,what,y", &|k| format!("{},{},{k}.5", k / 2, ["room", "outside"][k % 2])),
+        table("time,what,y", &|k| format!("{},{},{k}.5", k / 3, k % 3)),
+        table("time,tag,value", &|k| format!("{k},{},{k}.5", ["room", "outside"][k % 5 / 4])),
+        table("time,tag,value", &|k| format!("{},{},{k}.5", k % 300, ["room", "outside"][k / 300])),
+    ] {
+        let error = modeforge::init::assume(&[saved(&text).path()]).unwrap_err().to_string();
+        assert!(error.contains("this is a long table"), "{error}");
+    }
+    let events = table("time,on,y", &|k| format!("{},{},{k}.5", k / 2, k.div_ceil(2) % 2));
+    assert_eq!(modeforge::init::assume(&[saved(events).path()]).unwrap().1[0].rows(), 600);
+}
+
+#[test]
+fn words_and_foreign_files_get_advice() {
+    for (bytes, advice) in [
+        (&b"t,x,u\n0,1,idle\n1,2,heating\n"[..], "the column holds words"),
+        (b"MATLAB 5.0 MAT-file, Platform: posix\0\x01IM", "MATLAB `.mat` file"),
+    ] {
+        let error = read(bytes, &Layout::default()).unwrap_err();
+        assert!(error.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn a_name_that_looks_like_a_formula_is_written_as_text_and_read_back() {
+    let folder = crate::commands::Folder::new();
+    folder.write("model.json", include_str!("../fixtures/model-v1.json").replace("Height (m)", "=1+1"));
+    folder.write("scenario.csv", "t,'=1+1,thrust\n-1,,0\n0,,0\n");
+    let run = folder.output("simulate model.json --scenario scenario.csv");
+    assert!(run.starts_with("t,'=1+1,mode\n-1,"), "{run}");
 }
 
 #[test]
