@@ -12,6 +12,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::check::{self, Deviation, Monitor, Options, SignalError, Verdict};
+use crate::expr::Parameter;
+use crate::model::show::{bounds_text, error_text, value_text};
 use crate::model::{Equation, LocationId, ModeId};
 use crate::{Automaton, Error, Result, Trace};
 use samples::{Crossings, Recorder, Samples};
@@ -54,11 +56,39 @@ struct Page<'a> {
     deviations: Vec<String>,
     more_deviations: usize,
     diagram: Option<diagram::Diagram>,
+    /// What the equations don't show of the variables.
+    notes: Vec<String>,
+    parameters: Vec<ParameterView<'a>>,
+    has_hidden: bool,
+    has_delays: bool,
     modes: Vec<ModeView<'a>>,
     edges: Vec<EdgeView<'a>>,
     traces: Vec<TraceView>,
     more_traces: usize,
     guards: Vec<Figure>,
+}
+
+#[derive(Serialize)]
+struct ParameterView<'a> {
+    name: &'a str,
+    value: String,
+    standard_error: Option<String>,
+    bounds: Option<String>,
+    fixed: bool,
+    is_on_bound: bool,
+}
+
+impl<'a> ParameterView<'a> {
+    fn new(parameter: &'a Parameter) -> Self {
+        Self {
+            name: &parameter.name,
+            value: value_text(parameter),
+            standard_error: parameter.standard_error.map(error_text),
+            bounds: bounds_text(parameter),
+            fixed: parameter.fixed,
+            is_on_bound: [parameter.low, parameter.high].contains(&parameter.value),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -118,6 +148,10 @@ impl<'a> Page<'a> {
             deviations: verdict.deviations.iter().take(LISTED_DEVIATIONS).map(Deviation::to_string).collect(),
             more_deviations: verdict.deviations.len().saturating_sub(LISTED_DEVIATIONS),
             diagram: diagram::Diagram::new(automaton),
+            notes: automaton.variable_notes(&[]),
+            parameters: automaton.parameters.iter().map(|each| ParameterView::new(each)).collect(),
+            has_hidden: automaton.variables.iter().any(|(_, each)| each.is_hidden()),
+            has_delays: automaton.variables.delayed().next().is_some(),
             modes: mode_views(automaton),
             edges: edge_views(automaton),
             traces: shown.iter().map(trace_view).collect::<Result<_, _>>()?,
@@ -129,7 +163,7 @@ impl<'a> Page<'a> {
 
 /// The traces that there is room for, in their order. Those with most deviations come first in line.
 fn shown_traces(automaton: &Automaton, samples: &[Samples]) -> Vec<usize> {
-    let signals = automaton.accuracy.len() + automaton.variables.inputs().len();
+    let signals = automaton.variables.predicted().len() + automaton.variables.inputs().len();
     let mut indices: Vec<_> = (0..samples.len()).collect();
     indices.sort_by_key(|index| Reverse(samples[*index].deviations.len()));
     indices.truncate((SIGNAL_PLOTS / signals.max(2)).max(1));
@@ -159,7 +193,7 @@ fn edge_views(automaton: &Automaton) -> Vec<EdgeView<'_>> {
         from: location_name(automaton, edge.from),
         to: location_name(automaton, edge.to),
         guard: automaton.guard_text(&edge.guard),
-        standard_errors: edge.guard.inequalities().filter_map(|each| each.standard_error).map(plots::short).collect(),
+        standard_errors: edge.guard.inequalities().filter_map(|each| each.standard_error).map(error_text).collect(),
         reset: edge.reset.iter().map(|each| equation_view(automaton, each, automaton.reset_text(each))).collect(),
         switches: edge.switches,
     });
@@ -171,8 +205,11 @@ fn guard_figures(automaton: &Automaton, samples: &[Samples]) -> Result<Vec<Figur
         let edge = &automaton.edges[number];
         let (from, to) = (location_name(automaton, edge.from), location_name(automaton, edge.to));
         let caption = format!("Edge {}, {from} → {to}: {}", number + 1, automaton.inequality_text(inequality));
-        let plot =
-            plots::of_guard(inequality, &Crossings::joined(samples, index), automaton.locations[edge.to.0].mode)?;
+        let plot = plots::of_guard(
+            &samples::against_level(inequality),
+            &Crossings::joined(samples, index),
+            automaton.locations[edge.to.0].mode,
+        )?;
         Ok(Figure { caption, plot })
     });
     figures.collect()

@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use super::samples::{Crossings, Curve, Point, Samples};
 use crate::Automaton;
 use crate::expr::{number, rounded};
-use crate::model::{Inequality, ModeId};
+use crate::model::{Inequality, ModeId, Role};
 
 pub(super) type Fault = Box<dyn std::error::Error>;
 
@@ -17,6 +17,7 @@ type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64
 /// Sizes of plots. Plotters rounds to whole units, so they are twice the size on screen to keep lines smooth.
 const SIGNAL_SIZE: (u32, u32) = (2000, 420);
 const STRIP_SIZE: (u32, u32) = (2000, 200);
+const HIDDEN_SIZE: (u32, u32) = (2000, 300);
 const GUARD_SIZE: (u32, u32) = (980, 420);
 
 /// The palette of Okabe and Ito, which the colour-blind tell apart, less the red that marks deviations.
@@ -49,11 +50,6 @@ fn colour(mode: Option<ModeId>) -> RGBColor {
 pub(super) fn css_colour(mode: ModeId) -> String {
     let RGBColor(red, green, blue) = colour(Some(mode));
     format!("#{red:02x}{green:02x}{blue:02x}")
-}
-
-/// An error figure.
-pub(super) fn short(value: f64) -> String {
-    number(rounded(value, 2))
 }
 
 /// An axis that holds the values, with some room.
@@ -124,6 +120,13 @@ fn draw_by_mode(chart: &mut Chart, points: &[Point], width: u32) -> Result<(), F
     Ok(())
 }
 
+fn draw_free_run(chart: &mut Chart, curve: &Curve) -> Result<(), Fault> {
+    let axes = (chart.x_range(), chart.y_range());
+    let line = curve.points().into_iter().map(|point| inside((point.time, point.value), &axes));
+    chart.draw_series(LineSeries::new(line, BLACK.stroke_width(2)))?;
+    Ok(())
+}
+
 fn draw_level(chart: &mut Chart, level: f64, style: ShapeStyle) -> Result<(), Fault> {
     let (x, level) = (chart.x_range(), within(level, &chart.y_range()));
     chart.draw_series(LineSeries::new([(x.start, level), (x.end, level)], style))?;
@@ -144,7 +147,8 @@ fn draw_deviations(chart: &mut Chart, samples: &Samples) -> Result<(), Fault> {
     Ok(())
 }
 
-/// For up to `most` signals of a trace: each state and output with its residual below it, and then each input.
+/// For up to `most` signals of a trace: each measured one with its residual below it, then each hidden one, and then
+/// each input with its delayed copies.
 pub(super) fn of_trace(automaton: &Automaton, samples: &Samples, most: usize) -> Result<Vec<String>, Fault> {
     let time = axis([samples.span.0, samples.span.1], 0.0);
     let axes = |curve: &Curve| (time.clone(), axis(curve.points().iter().map(|point| point.value), MARGIN));
@@ -153,10 +157,7 @@ pub(super) fn of_trace(automaton: &Automaton, samples: &Samples, most: usize) ->
         plots.push(plot(SIGNAL_SIZE, axes(&curves.measured), &automaton.variables[accuracy.signal].name, |chart| {
             draw_deviations(chart, samples)?;
             draw_by_mode(chart, &curves.measured.points(), 8)?;
-            let axes = (chart.x_range(), chart.y_range());
-            let free_run = curves.free_run.points().into_iter().map(|point| inside((point.time, point.value), &axes));
-            chart.draw_series(LineSeries::new(free_run, BLACK.stroke_width(2)))?;
-            Ok(())
+            draw_free_run(chart, &curves.free_run)
         })?);
         let limits = [-accuracy.tolerance, accuracy.tolerance];
         plots.push(plot(
@@ -171,11 +172,19 @@ pub(super) fn of_trace(automaton: &Automaton, samples: &Samples, most: usize) ->
             },
         )?);
     }
-    let inputs = automaton.variables.inputs().into_iter().zip(&samples.inputs);
-    for (id, curve) in inputs.take(most.saturating_sub(samples.signals.len())) {
-        let name = &automaton.variables[id].name;
-        plots.push(plot(STRIP_SIZE, axes(curve), name, |chart| draw_by_mode(chart, &curve.points(), 3))?);
-    }
+    let (variables, room) = (&automaton.variables, most.saturating_sub(samples.signals.len()));
+    let hidden = samples.unmeasured.iter().filter(|(id, _)| variables[*id].is_hidden()).map(|(id, curve)| {
+        let label = format!("{} (hidden)", variables[*id].name);
+        plot(HIDDEN_SIZE, axes(curve), &label, |chart| draw_by_mode(chart, &curve.points(), 3))
+    });
+    let inputs = variables.inputs().into_iter().zip(&samples.inputs).map(|(of, curve)| {
+        plot(STRIP_SIZE, axes(curve), &variables[of].name, |chart| {
+            draw_by_mode(chart, &curve.points(), 3)?;
+            let mut delayed = samples.unmeasured.iter().filter(|(id, _)| variables[*id].role == Role::Delayed { of });
+            delayed.try_for_each(|(_, curve)| draw_free_run(chart, curve))
+        })
+    });
+    plots.extend(hidden.chain(inputs).take(room).collect::<Result<Vec<_>, _>>()?);
     Ok(plots)
 }
 

@@ -2,7 +2,8 @@
 
 use super::GUARD_PLOTS;
 use crate::check::{Deviation, Observer, switched};
-use crate::model::{Inequality, ModeId, Timing, Variables};
+use crate::expr::VarId;
+use crate::model::{Inequality, ModeId, Role, Timing, Variables};
 use crate::simulate::RunState;
 use crate::{Automaton, Trace};
 
@@ -98,6 +99,21 @@ pub(super) fn drawn_inequalities(automaton: &Automaton) -> impl Iterator<Item = 
     edges.flat_map(|(index, edge)| edge.guard.inequalities().map(move |each| (index, each))).take(GUARD_PLOTS)
 }
 
+/// An inequality as it is drawn: `T` against the value of `high`, rather than `T - high` against 0.
+pub(super) fn against_level(inequality: &Inequality) -> Inequality {
+    match inequality.sides() {
+        (value, right) if right.variables().is_empty() => {
+            Inequality::new(value, inequality.comparison, right.eval(&[]))
+        }
+        _ => inequality.clone(),
+    }
+}
+
+/// The variables that only a run shows: hidden states and outputs, and delayed inputs.
+fn unmeasured(variables: &Variables) -> impl Iterator<Item = VarId> {
+    variables.iter().filter(|(_, each)| each.is_hidden() || each.delay.is_some()).map(|(id, _)| id)
+}
+
 /// The curves of one state or output.
 #[derive(Debug, Clone, Default)]
 pub(super) struct SignalCurves {
@@ -113,6 +129,8 @@ pub(super) struct Samples {
     /// The first and the last time.
     pub span: (f64, f64),
     pub signals: Vec<SignalCurves>,
+    /// The free run of each hidden signal and each delayed input.
+    pub unmeasured: Vec<(VarId, Curve)>,
     pub inputs: Vec<Curve>,
     pub crossings: Vec<Crossings>,
     /// The first and the last time of each stretch of deviations.
@@ -123,7 +141,7 @@ pub(super) struct Samples {
 pub(super) struct Recorder<'a> {
     automaton: &'a Automaton,
     trace: &'a Trace,
-    inequalities: Vec<(usize, &'a Inequality)>,
+    inequalities: Vec<(usize, Inequality)>,
     /// The states at the last two rows, the later last, with the measurements in place of the states.
     recent: Vec<RunState>,
     samples: Samples,
@@ -131,10 +149,12 @@ pub(super) struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(automaton: &'a Automaton, trace: &'a Trace) -> Self {
-        let inequalities: Vec<_> = drawn_inequalities(automaton).collect();
+        let inequalities: Vec<_> =
+            drawn_inequalities(automaton).map(|(edge, each)| (edge, against_level(each))).collect();
         let samples = Samples {
             span: (trace.time()[0], trace.time()[trace.rows() - 1]),
             signals: vec![SignalCurves::default(); automaton.accuracy.len()],
+            unmeasured: unmeasured(&automaton.variables).map(|id| (id, Curve::default())).collect(),
             inputs: Vec::new(),
             crossings: vec![Crossings::default(); inequalities.len()],
             deviations: Vec::new(),
@@ -182,7 +202,12 @@ impl<'a> Recorder<'a> {
                 let line = before.values.iter().zip(&earlier.values).map(|(b, e)| b + share * (b - e));
                 let mut values: Vec<_> = line.collect();
                 if instant >= after.values[time] {
-                    self.automaton.variables.inputs().iter().for_each(|id| values[id.0] = after.values[id.0]);
+                    let is_given = |role| matches!(role, Role::Input { .. } | Role::Delayed { .. });
+                    self.automaton
+                        .variables
+                        .with_role(is_given)
+                        .iter()
+                        .for_each(|id| values[id.0] = after.values[id.0]);
                 }
                 values
             }
@@ -199,7 +224,7 @@ impl<'a> Recorder<'a> {
             let holding = edges().find(|(_, edge)| edge.guard.holds(&values));
             holding.or(edges().next()).map(|(index, _)| (index, values))
         });
-        for (&(edge, inequality), crossings) in self.inequalities.iter().zip(&mut self.samples.crossings) {
+        for (&(edge, ref inequality), crossings) in self.inequalities.iter().zip(&mut self.samples.crossings) {
             match &taken {
                 Some((index, values)) if *index == edge => {
                     crossings.switches.offer(|| (time, inequality.value.eval(values)))
@@ -219,7 +244,7 @@ impl Observer for Recorder<'_> {
         let (slice, mode) = (self.slice(time), state.map(|state| self.automaton.locations[state.location.0].mode));
         let mut measured = state.cloned();
         for (accuracy, curves) in self.automaton.accuracy.iter().zip(&mut self.samples.signals) {
-            let value = self.trace.column(accuracy.signal)[row];
+            let value = self.trace.column(accuracy.signal).get(row).copied().unwrap_or(f64::NAN);
             curves.measured.add(slice, Point { time, value, mode });
             if let Some(state) = measured.as_mut().filter(|_| !value.is_nan()) {
                 let fitted = std::mem::replace(&mut state.values[accuracy.signal.0], value);
@@ -239,6 +264,10 @@ impl Observer for Recorder<'_> {
         let slice = self.slice(time);
         for (accuracy, curves) in self.automaton.accuracy.iter().zip(&mut self.samples.signals) {
             curves.free_run.add(slice, Point { time, value: state.values[accuracy.signal.0], mode: None });
+        }
+        let mode = Some(self.automaton.locations[state.location.0].mode);
+        for (id, curve) in &mut self.samples.unmeasured {
+            curve.add(slice, Point { time, value: state.values[id.0], mode });
         }
     }
 }

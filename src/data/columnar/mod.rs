@@ -9,7 +9,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use parquet::basic::Compression;
 use parquet::column::reader::ColumnReader;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
-use rayon::prelude::*;
 
 use super::Layout;
 use super::batch::{Batch, Looks, NO_TIME, Stop, flawed, unlike_time};
@@ -20,7 +19,7 @@ use crate::limits::COLUMNS;
 use metadata::Index;
 use values::{Meaning, Value, Values};
 
-/// The rows that are decoded at a time: enough to keep threads busy, and few enough for a wide file.
+/// The rows that are decoded at a time: few enough to stay in the cache.
 const BATCH_ROWS: usize = 1 << 14;
 
 /// Where a column's values come from.
@@ -142,8 +141,9 @@ impl Parquet {
             }
             (None, _) => Ok(Values::Floats(Vec::new())),
         };
-        let values = self.cursor.readers.par_iter_mut().zip(&self.columns).map(decode).collect::<Vec<_>>();
-        Ok(Some((rows, values.into_iter().collect::<io::Result<_>>()?)))
+        // Not in parallel: the readers of one file share its position.
+        let values = self.cursor.readers.iter_mut().zip(&self.columns).map(decode);
+        Ok(Some((rows, values.collect::<io::Result<_>>()?)))
     }
 
     fn open_group(&mut self, used: &[bool]) -> io::Result<()> {

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{File, Target, render};
 use crate::formats::names::comment;
 use crate::model::LocationId;
+use crate::model::show::parameter_text;
 use crate::{Automaton, Result};
 
 /// Longer lines of a label are wrapped, since one long equation would stretch the whole diagram.
@@ -35,13 +36,11 @@ pub(super) fn export(automaton: &Automaton) -> Result<Vec<File>> {
             edges.push((from, edge.to.0, label([guard].into_iter().chain(reset))));
         }
     }
-    let columns = automaton.variables.iter().filter_map(|(_, variable)| {
-        let column = variable.column.as_ref().filter(|column| **column != variable.name)?;
-        Some(format!("{} is the column \"{column}\"", variable.name))
-    });
+    let parameters = automaton.parameters.iter().map(|parameter| parameter_text(parameter));
+    let notes = automaton.variable_notes(&[]).into_iter().chain(parameters);
     let diagram = Diagram {
         name: escape(&automaton.name),
-        title: label([format!("{}: {}", automaton.name, automaton.timing_text())].into_iter().chain(columns)),
+        title: label([format!("{}: {}", automaton.name, automaton.timing_text())].into_iter().chain(notes)),
         start: automaton.start.location.0,
         locations: (0..automaton.locations.len()).map(location).collect(),
         edges,
