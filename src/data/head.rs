@@ -45,6 +45,8 @@ pub(super) struct Head {
     pub durations: Vec<usize>,
     /// The columns whose type is not text, so that what a spec says of notation and dates does not bear on them.
     pub typed: Vec<usize>,
+    /// Whether the spec gives a format of dates, so that time cells may look like any text.
+    pub has_dates: bool,
 }
 
 /// A line of the sample, split.
@@ -174,6 +176,7 @@ impl Head {
             index: None,
             durations: Vec::new(),
             typed: Vec::new(),
+            has_dates: layout.dates.is_some(),
         })
     }
 
@@ -194,6 +197,7 @@ impl Head {
             index: None,
             durations: Vec::new(),
             typed: Vec::new(),
+            has_dates: layout.dates.is_some(),
         }
     }
 

@@ -133,7 +133,8 @@ impl Head {
     pub fn time_column(&self) -> usize {
         let filled = || self.filled.iter().copied().filter(|column| *column < self.names.len());
         let ranked = self.names.iter().enumerate().filter_map(|(column, name)| Some((time_rank(name)?, column)));
-        let named = ranked.filter(|(_, column)| self.cells(*column).any(|cell| Kind::of(cell).is_value())).min();
+        let is_time = |cell: &[u8]| Kind::of(cell).is_value() || self.has_dates && Kind::of(cell) == Kind::Text;
+        let named = ranked.filter(|(_, column)| self.cells(*column).any(is_time)).min();
         let dated = || filled().find(|column| self.kind(*column) == Kind::Date);
         let first = || filled().find(|column| Some(*column) != self.run_column());
         // A frame's index of whole numbers with no name only numbers the rows that a filter has left.

@@ -377,7 +377,7 @@ fn every_field_of_a_pattern_counts() {
         ("%F %T %Q", ["2024-03-31 01:45:00 Europe/Berlin", "2024-03-31 03:00:00 Europe/Berlin"], 900.0),
         ("%F %T %Q", ["2024-10-27 02:45:00 Europe/Berlin", "2024-10-27 02:00:00 Europe/Berlin"], 900.0),
     ] {
-        assert_eq!(times(&cells, &format!("time t\ndates \"{pattern}\"")), Ok(vec![0.0, step]), "{cells:?}");
+        assert_eq!(times(&cells, &format!("dates \"{pattern}\"")), Ok(vec![0.0, step]), "{cells:?}");
     }
     assert!(times(&["02/20", "03/05"], "dates \"%m/%d\"").unwrap_err().contains("29 February"));
     assert!(times(&["40:00", "00:00"], "dates \"%M:%S\"").unwrap_err().contains("runs backwards"));
