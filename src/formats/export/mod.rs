@@ -112,9 +112,9 @@ pub fn export(automaton: &Automaton, target: Target, options: &Options, stem: &s
     match target {
         Target::SpaceEx => spaceex::export(automaton, options),
         Target::Modelica => modelica::export(automaton, options, stem),
-        Target::Rust => code::export(automaton, code::Language::Rust, options),
-        Target::C => code::export(automaton, code::Language::C, options),
-        Target::Fmu => fmu::export(automaton),
+        Target::Rust => code::export(automaton, code::Language::Rust, options, stem),
+        Target::C => code::export(automaton, code::Language::C, options, stem),
+        Target::Fmu => fmu::export(automaton, stem),
         Target::Dot => dot::export(automaton),
     }
 }

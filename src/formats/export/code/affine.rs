@@ -24,7 +24,7 @@ const MOST_TERMS: usize = 10;
 pub(super) struct Affine<'a> {
     automaton: &'a Automaton,
     states: Vec<VarId>,
-    /// The states, the inputs and 1.
+    /// The states, the inputs, the delayed inputs and 1.
     terms: Vec<Expr>,
     /// The rate of each term as a sum of the terms. Inputs are held, so theirs is 0.
     matrix: DMatrix<f64>,
@@ -38,7 +38,8 @@ impl<'a> Affine<'a> {
             return None;
         }
         let states: Vec<_> = rates.iter().map(|(id, _)| *id).collect();
-        let variables = states.iter().copied().chain(automaton.variables.inputs());
+        let delayed = automaton.variables.delayed().map(|(id, ..)| id);
+        let variables = states.iter().copied().chain(automaton.variables.inputs()).chain(delayed);
         let terms: Vec<_> = variables.map(Expr::Var).chain([Expr::Const(1.0)]).collect();
         let mut matrix = DMatrix::zeros(terms.len(), terms.len());
         for (row, (_, rate)) in rates.iter().enumerate() {
@@ -49,7 +50,7 @@ impl<'a> Affine<'a> {
         Some(Self { automaton, states, terms, matrix })
     }
 
-    /// Each state after `duration`, unless the flow is too fast for it.
+    /// The change of each state in `duration`, unless the flow is too fast for it.
     pub(super) fn leap(&self, duration: f64) -> Option<Vec<(VarId, Expr)>> {
         let matrix = &self.matrix * duration;
         let dynamics = matrix.view((0, 0), (self.states.len(), self.states.len())).into_owned();
@@ -59,10 +60,9 @@ impl<'a> Affine<'a> {
         }
         let change =
             exponential_minus_one(matrix, dynamics.norm()).filter(|change| change.iter().all(|x| x.is_finite()))?;
-        // Adding a small change to the state rounds less than multiplying the state by almost 1.
         let after = |(row, id): (usize, &VarId)| {
             let weighted = change.row(row).iter().copied().zip(self.terms.iter().cloned()).collect::<Vec<_>>();
-            (*id, Expr::Var(*id) + Expr::weighted_sum(weighted.into_iter().rev()))
+            (*id, Expr::weighted_sum(weighted.into_iter().rev()))
         };
         Some(self.states.iter().enumerate().map(after).collect())
     }

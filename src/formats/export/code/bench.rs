@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Lowered;
+use super::{Lowered, conditioning};
 use crate::data::Cubic;
 use crate::data::cells::push_text;
 use crate::estimate::run_file::write_runs;
@@ -17,6 +17,17 @@ pub(super) struct Bench {
     /// The cell with the id of the run and its comma, if there is one, as a string literal.
     run: String,
     rows: Vec<Row>,
+    /// How many of those lie in the warm-up, and only fill the history of delayed inputs.
+    recalled: usize,
+    /// The field behind each column of numbers.
+    cells: Vec<Cell>,
+}
+
+#[derive(Serialize)]
+struct Cell {
+    name: String,
+    /// Whether it is a field of the output, and not of the state.
+    is_output: bool,
 }
 
 #[derive(Serialize)]
@@ -42,23 +53,39 @@ impl Lowered {
             push_text(&mut cell, text);
             language.string(&String::from_utf8_lossy(&cell))
         };
+        self.check_single(|| conditioning::check_time(automaton, time[outset.row]))?;
+        // The history begins with the last row that lies a whole dead time back.
+        let first = self.delays.as_mut().map_or(outset.row + 1, |delays| {
+            delays.fit(time);
+            time.partition_point(|then| *then < time[outset.row] - delays.longest_time).saturating_sub(1)
+        });
         let row = |row: usize| {
-            let mut numbers = vec![time[row] - time[row - 1]];
+            // The first row of a history has no step before it.
+            let before = if row == first && row <= outset.row { row } else { row - 1 };
+            let mut numbers = vec![time[row] - time[before]];
             for input in &self.inputs {
                 let (samples, held) = (scenario.column(input.id), Role::Input { held: true });
                 numbers.push(samples[row]);
                 if automaton.timing != Timing::Discrete {
-                    numbers
-                        .extend(Cubic::between(time, samples, row - 1, automaton.variables[input.id].role == held).0);
+                    numbers.extend(Cubic::between(time, samples, before, automaton.variables[input.id].role == held).0);
                 }
             }
             let numbers: Vec<_> = numbers.into_iter().map(|x| self.printer.number(x)).collect();
             Row { time: cell(&scenario.time_text(row)), numbers: numbers.join(", ") }
         };
+        let mut columns = automaton.variables.predicted();
+        columns.sort_by_key(|id| automaton.variables[*id].column.is_none());
+        let field = |id| {
+            let mut fields = self.outputs.iter().chain(&self.states).enumerate();
+            let (index, field) = fields.find(|(_, field)| field.id == id)?;
+            Some(Cell { name: field.name.clone(), is_output: index < self.outputs.len() })
+        };
         self.bench = Some(Bench {
             lines: String::from_utf8_lossy(&text).split_terminator('\n').map(|line| language.string(line)).collect(),
             run: scenario.run.as_deref().map_or(language.string(""), cell),
-            rows: (outset.row + 1..scenario.rows()).map(row).collect(),
+            rows: (first..scenario.rows()).map(row).collect(),
+            recalled: outset.row + 1 - first,
+            cells: columns.into_iter().filter_map(field).collect(),
         });
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! How Rust and C spell numbers, text and expressions.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::Result;
-use crate::expr::{Expr, Power, Syntax, VarId, number};
+use crate::expr::{Expr, Func, Power, Syntax, VarId, number};
 use crate::formats::export::{Float, Target};
+use crate::model::Variables;
 
 /// Whole powers up to this are products, which need no maths library.
 const LARGEST_PRODUCT: f64 = 16.0;
@@ -55,20 +56,39 @@ impl Language {
     }
 }
 
+/// Whether a power with this exponent is printed as a product.
+pub(super) fn is_product(exponent: f64) -> bool {
+    exponent.fract() == 0.0 && exponent.abs() <= LARGEST_PRODUCT
+}
+
 /// Prints in one language and float type, and remembers what the printed code needs.
 pub(super) struct Printer {
     pub(super) language: Language,
     pub(super) float: Float,
     /// How an expression reads each variable, by [`VarId`].
-    paths: Vec<String>,
+    paths: RefCell<Vec<String>>,
+    /// How it reads each parameter, by name.
+    parameters: HashMap<String, String>,
     functions: RefCell<BTreeSet<&'static str>>,
     /// A coefficient that the float type can't hold.
     out_of_range: Cell<Option<f64>>,
 }
 
 impl Printer {
-    pub(super) fn new(language: Language, float: Float, paths: Vec<String>) -> Self {
-        Self { language, float, paths, functions: RefCell::default(), out_of_range: Cell::new(None) }
+    pub(super) fn new(
+        language: Language,
+        float: Float,
+        paths: Vec<String>,
+        parameters: HashMap<String, String>,
+    ) -> Self {
+        Self {
+            language,
+            float,
+            paths: paths.into(),
+            parameters,
+            functions: RefCell::default(),
+            out_of_range: Cell::new(None),
+        }
     }
 
     /// The shortest literal that reads back as the value of the float type nearest to `x`.
@@ -97,22 +117,46 @@ impl Printer {
         })
     }
 
+    fn call(&self, name: &'static str, arguments: &str) -> String {
+        self.functions.borrow_mut().insert(name);
+        format!("{}{name}({arguments})", if self.language == Language::C { "real_" } else { "" })
+    }
+
+    /// `expr` with whole cycles taken off the time in each sine and cosine. After a day, an `f32` time is too coarse
+    /// for a phase.
+    fn with_short_phases(&self, expr: &Expr) -> Expr {
+        let inner = |operand: &Expr| Box::new(self.with_short_phases(operand));
+        match expr {
+            Expr::Call(func @ (Func::Sin | Func::Cos), phase) if let Some(frequency) = frequency(phase) => {
+                let cycle = std::f64::consts::TAU / frequency.abs();
+                let (high, low) = (self.coefficient(cycle), self.number(cycle - f64::from(cycle as f32)));
+                let mut paths = self.paths.borrow_mut();
+                paths.push(self.call("cycle", &format!("clock, {high}, {low}")));
+                let within_cycle = Expr::Var(VarId(paths.len() - 1));
+                phase.substitute(&|id| (id == Variables::TIME).then(|| within_cycle.clone())).call(*func)
+            }
+            Expr::Call(func, a) => Expr::Call(*func, inner(a)),
+            Expr::Neg(a) => Expr::Neg(inner(a)),
+            Expr::Pow(a, exponent) => Expr::Pow(inner(a), *exponent),
+            Expr::Binary(op, a, b) => Expr::Binary(*op, inner(a), inner(b)),
+            Expr::Const(_) | Expr::Var(_) | Expr::Param(_) => expr.clone(),
+        }
+    }
+
     pub(super) fn expression(&self, expr: &Expr) -> String {
-        let call = |name: &'static str, arguments: &str| {
-            self.functions.borrow_mut().insert(name);
-            format!("{}{name}({arguments})", if self.language == Language::C { "real_" } else { "" })
-        };
+        let expr = if self.float == Float::F32 { &self.with_short_phases(expr) } else { expr };
+        let call = |name: &'static str, arguments: &str| self.call(name, arguments);
         let power = |base: &str, exponent: f64| {
-            if exponent.fract() == 0.0 && exponent.abs() <= LARGEST_PRODUCT {
+            if is_product(exponent) {
                 call("powi", &format!("{base}, {exponent}"))
             } else {
                 call("pow", &format!("{base}, {}", self.coefficient(exponent)))
             }
         };
         let text = expr.print(&Syntax {
-            variable: &|id: VarId| self.paths[id.0].clone(),
+            variable: &|id: VarId| self.paths.borrow()[id.0].clone(),
             number: &|x| self.coefficient(x),
-            parameter: &|parameter| self.coefficient(parameter.value),
+            parameter: &|parameter| self.parameters[&parameter.name].clone(),
             call: &call,
             power: Power::Call(&power),
             spaced_products: true,
@@ -132,4 +176,11 @@ impl Printer {
             None => Ok(self.functions.borrow().iter().copied().collect()),
         }
     }
+}
+
+/// How fast a phase grows with time, if it does so steadily.
+fn frequency(phase: &Expr) -> Option<f64> {
+    let mut terms = phase.simplified().terms();
+    terms.retain(|(_, term)| term.variables().contains(&Variables::TIME));
+    if let [(frequency, Expr::Var(_))] = terms[..] { Some(frequency) } else { None }
 }

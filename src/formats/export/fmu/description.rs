@@ -5,21 +5,31 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, Event};
 
+use super::LOG_CATEGORY;
 use crate::Automaton;
 use crate::expr::number;
 use crate::formats::export::code::Lowered;
 use crate::formats::names::{Case, Namer, comment};
-use crate::model::{Role, Timing};
+use crate::model::{Role, Timing, Variables};
 
 type Attributes = Vec<(&'static str, String)>;
 type Xml = Writer<Vec<u8>>;
 
-/// A `ScalarVariable`, all of which are inputs or outputs.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Input,
+    Output,
+    /// A parameter with its bounds.
+    Parameter(f64, f64),
+    Constant,
+}
+
+/// A `ScalarVariable`.
 struct Variable {
     name: String,
     reference: usize,
     about: String,
-    is_input: bool,
+    kind: Kind,
     /// The name of its enumeration. `None` for a real.
     enumeration: Option<&'static str>,
     /// The value of one that the caller may set.
@@ -38,7 +48,10 @@ pub(super) fn write(automaton: &Automaton, model: &Lowered, guid: &str) -> io::R
             enumeration(xml, "Location", automaton.locations.iter().map(|location| &location.name))?;
             enumeration(xml, "Mode", automaton.modes.iter().map(|mode| &mode.name))
         })?;
-        let experiment = [("startTime", 0.0), ("stopTime", automaton.horizon), ("stepSize", automaton.period)];
+        parent(xml, "LogCategories", Vec::new(), |xml| leaf(xml, "Category", vec![("name", LOG_CATEGORY.to_owned())]))?;
+        let start = automaton.start.values[Variables::TIME.0];
+        let experiment =
+            [("startTime", start), ("stopTime", start + automaton.horizon), ("stepSize", automaton.period)];
         leaf(xml, "DefaultExperiment", experiment.map(|(name, value)| (name, number(value))).to_vec())?;
         parent(xml, "ModelVariables", Vec::new(), |xml| variables.iter().try_for_each(|each| variable(xml, each)))?;
         parent(xml, "ModelStructure", Vec::new(), |xml| structure(xml, automaton, &variables))
@@ -46,9 +59,10 @@ pub(super) fn write(automaton: &Automaton, model: &Lowered, guid: &str) -> io::R
     Ok(xml.into_inner())
 }
 
-/// The references of reals count through the model's states, inputs and outputs, as the C code expects.
+/// The references of reals count through the model's states, inputs, outputs and parameters, as the C code expects.
 fn variables(automaton: &Automaton, model: &Lowered) -> Vec<Variable> {
-    let names = Namer::new(Case::Keep, ["time", "location", "mode"]).variables(&automaton.variables);
+    let mut namer = Namer::new(Case::Keep, ["time", "location", "mode"]);
+    let names = namer.variables(&automaton.variables);
     let (first_input, first_output) = (model.states.len(), model.states.len() + model.inputs.len());
     let mut variables = Vec::new();
     for (reference, field) in model.states.iter().chain(&model.inputs).chain(&model.outputs).enumerate() {
@@ -62,7 +76,7 @@ fn variables(automaton: &Automaton, model: &Lowered) -> Vec<Variable> {
             name: names[field.id.0].clone(),
             reference,
             about: comment(variable.column.as_ref().unwrap_or(&variable.name)),
-            is_input,
+            kind: if is_input { Kind::Input } else { Kind::Output },
             enumeration: None,
             start: (reference < first_output).then(|| number(automaton.start.values[field.id.0])),
         });
@@ -71,7 +85,7 @@ fn variables(automaton: &Automaton, model: &Lowered) -> Vec<Variable> {
         name: name.into(),
         reference,
         about: about.into(),
-        is_input: false,
+        kind: Kind::Output,
         enumeration: Some(enumeration),
         start,
     };
@@ -83,6 +97,17 @@ fn variables(automaton: &Automaton, model: &Lowered) -> Vec<Variable> {
         Some((automaton.start.location.0 + 1).to_string()),
     ));
     variables.push(choice("mode", 1, "Mode", "The flow that holds", None));
+    for (each, reference) in model.parameters.iter().zip(first_output + model.outputs.len()..) {
+        let parameter = &each.parameter;
+        variables.push(Variable {
+            name: namer.name(&parameter.name),
+            reference,
+            about: comment(&parameter.name),
+            kind: if each.is_fixed { Kind::Constant } else { Kind::Parameter(parameter.low, parameter.high) },
+            enumeration: None,
+            start: Some(number(parameter.value)),
+        });
+    }
     variables
 }
 
@@ -109,18 +134,29 @@ fn enumeration<'a>(xml: &mut Xml, name: &str, items: impl Iterator<Item = &'a St
 }
 
 fn variable(xml: &mut Xml, variable: &Variable) -> io::Result<()> {
+    let (causality, variability) = match variable.kind {
+        Kind::Input => ("input", "continuous"),
+        Kind::Output => ("output", if variable.enumeration.is_some() { "discrete" } else { "continuous" }),
+        Kind::Parameter(..) => ("parameter", "tunable"),
+        Kind::Constant => ("local", "constant"),
+    };
     let mut attributes = vec![
         ("name", variable.name.clone()),
         ("valueReference", variable.reference.to_string()),
         ("description", variable.about.clone()),
-        ("causality", if variable.is_input { "input" } else { "output" }.to_owned()),
-        ("variability", if variable.enumeration.is_some() { "discrete" } else { "continuous" }.to_owned()),
+        ("causality", causality.to_owned()),
+        ("variability", variability.to_owned()),
     ];
-    if !variable.is_input && variable.start.is_some() {
+    if variable.kind != Kind::Input && variable.start.is_some() {
         attributes.push(("initial", "exact".to_owned()));
     }
     let declared = variable.enumeration.map(|name| ("declaredType", name.to_owned()));
-    let details = declared.into_iter().chain(variable.start.clone().map(|start| ("start", start))).collect();
+    let mut details: Attributes =
+        declared.into_iter().chain(variable.start.clone().map(|start| ("start", start))).collect();
+    if let Kind::Parameter(low, high) = variable.kind {
+        let bounds = [("min", low), ("max", high)].into_iter().filter(|(_, bound)| bound.is_finite());
+        details.extend(bounds.map(|(name, bound)| (name, number(bound))));
+    }
     let kind = if variable.enumeration.is_some() { "Enumeration" } else { "Real" };
     parent(xml, "ScalarVariable", attributes, |xml| leaf(xml, kind, details))
 }
@@ -128,7 +164,7 @@ fn variable(xml: &mut Xml, variable: &Variable) -> io::Result<()> {
 /// An output with no `dependencies` may depend on every input at once. The state of a differential equation does not,
 /// which spares the caller an algebraic loop.
 fn structure(xml: &mut Xml, automaton: &Automaton, variables: &[Variable]) -> io::Result<()> {
-    let outputs = || variables.iter().zip(1_usize..).filter(|(variable, _)| !variable.is_input);
+    let outputs = || variables.iter().zip(1_usize..).filter(|(variable, _)| variable.kind == Kind::Output);
     let integrates = automaton.timing != Timing::Discrete && !automaton.variables.memory().is_empty();
     parent(xml, "Outputs", Vec::new(), |xml| {
         outputs().try_for_each(|(variable, index)| {

@@ -9,14 +9,17 @@ use std::process::Command;
 use serde::Serialize;
 use zip::write::SimpleFileOptions;
 
-use super::code::{Language, Lowered};
-use super::{File, Float, Target, render};
-use crate::model::{Role, Variables};
+use super::code::{Lowered, Settings};
+use super::{File, Target, render};
+use crate::expr::{Parameter, VarId};
+use crate::model::{Role, Timing, Variables};
 use crate::{Automaton, Result};
 
 /// A check or a row this share of a period from a communication point lies at it. It only absorbs the rounding of the
 /// caller's clock, so that results don't depend on the caller's steps.
 const SLACK: f64 = 1e-6;
+/// The standard's name for the category of errors, which is all that an FMU logs.
+const LOG_CATEGORY: &str = "logStatusError";
 
 #[derive(Serialize)]
 struct Unit<'a> {
@@ -26,18 +29,37 @@ struct Unit<'a> {
     slack: f64,
     /// Whether the model reads no clock and no past sample.
     timeless: bool,
+    /// Whether reading a value may compute a row or take edges, which is done in a copy.
+    looks_ahead: bool,
+    log_category: &'a str,
     start_inputs: Vec<String>,
+    /// The least and the greatest value of each parameter.
+    bounds: Vec<[String; 2]>,
 }
 
-pub(super) fn export(automaton: &Automaton) -> Result<Vec<File>> {
-    let mut model = Lowered::new(automaton, Language::C, Float::F64)?;
+pub(super) fn export(automaton: &Automaton, stem: &str) -> Result<Vec<File>> {
+    let mut model = Lowered::new(automaton, &Settings::unit(automaton, stem))?;
     model.set_constant("CHECK_SLACK", SLACK);
     let source = model.source()?;
     let guid = guid(&source);
-    let start = |id: crate::expr::VarId| format!("{:?}", automaton.start.values[id.0]);
+    let start = |id: VarId| format!("{:?}", automaton.start.values[id.0]);
     let start_inputs = automaton.variables.inputs().into_iter().map(start).collect();
-    let unit =
-        Unit { model: &model, source, guid: &guid, slack: SLACK, timeless: is_timeless(automaton), start_inputs };
+    let bounds = model.parameters.iter().map(|each| {
+        let Parameter { value, low, high, .. } = each.parameter;
+        if each.is_fixed { [value; 2] } else { [low, high] }.map(|x| format!("{:?}", x.clamp(f64::MIN, f64::MAX)))
+    });
+    let looks_ahead = automaton.timing == Timing::Discrete || automaton.variables.memory().is_empty();
+    let unit = Unit {
+        model: &model,
+        source,
+        guid: &guid,
+        slack: SLACK,
+        timeless: is_timeless(automaton),
+        looks_ahead,
+        log_category: LOG_CATEGORY,
+        start_inputs,
+        bounds: bounds.collect(),
+    };
     let source = render(Target::Fmu, &[("unit", include_str!("../../../../templates/unit.c.jinja"))], unit)?;
 
     let assemble = || -> io::Result<File> {
@@ -58,7 +80,7 @@ pub(super) fn export(automaton: &Automaton) -> Result<Vec<File>> {
 fn is_timeless(automaton: &Automaton) -> bool {
     let flows = automaton.modes.iter().flat_map(|mode| &mode.flow).flat_map(|equation| equation.value.variables());
     let mut read = flows.chain(automaton.edges.iter().flat_map(|edge| edge.guard.variables()));
-    automaton.variables.with_role(|role| matches!(role, Role::Past { .. })).is_empty()
+    automaton.variables.with_role(|role| matches!(role, Role::Past { .. } | Role::Delayed { .. })).is_empty()
         && read.all(|id| id > Variables::DWELL)
 }
 
@@ -83,7 +105,15 @@ fn compile(source: &str) -> io::Result<Option<Vec<u8>>> {
     let chosen = std::env::var("CC").ok().filter(|command| !command.trim().is_empty());
     let command = chosen.as_deref().unwrap_or("cc");
     let mut words = command.split_whitespace();
-    let flags = ["-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-fvisibility=hidden"];
+    let flags = [
+        "-std=c99",
+        "-O2",
+        "-ffp-contract=off",
+        "-shared",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-DFMI2_OVERRIDE_FUNCTION_PREFIX",
+    ];
     let mut compiler = Command::new(words.next().unwrap_or(command));
     match compiler.args(words).args(flags).args(["unit.c", "-o", "unit.lib", "-lm"]).current_dir(&folder).output() {
         Err(fault) if fault.kind() == io::ErrorKind::NotFound && chosen.is_none() => Ok(None),
