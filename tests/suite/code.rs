@@ -7,7 +7,9 @@ use std::process::Command;
 use modeforge::export::{Float, Options, Target, export};
 use modeforge::model::Timing;
 
-use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, shortcut_systems, source};
+use crate::generated::{
+    Tracked, assert_repeats_simulate, every_system, fields, output_of, robust_systems, shortcut_systems, source,
+};
 use crate::systems::{self, Model, affine};
 
 fn build(folder: &Path, text: &str, flags: &[&str]) -> PathBuf {
@@ -31,7 +33,7 @@ fn build_many(folder: &Path, prelude: &str, modules: impl Iterator<Item = (Strin
 
 #[test]
 fn rust_test_benches_repeat_simulate() {
-    let double = systems::all().into_iter().chain(shortcut_systems()).map(|system| (system, Float::F64, 1e-6));
+    let double = every_system().into_iter().chain(shortcut_systems()).map(|system| (system, Float::F64, 1e-6));
     let double = double.chain([(systems::dry_friction(), Float::F64, 1e-4)]);
     let cases: Vec<_> = double.chain(robust_systems().into_iter().map(|system| (system, Float::F32, 2e-3))).collect();
     let module = |(system, float, _): &(_, _, _)| {
@@ -62,18 +64,12 @@ fn rust_trackers_follow_and_predict() {
     let cases = Tracked::all();
     let module = |tracked: &Tracked| {
         let text = source(&tracked.system, Target::Rust, Float::F64, false).replace("libm::", "crate::libm::");
-        let fields = |name: &str| {
-            let body = text.split(&format!("pub struct {name} {{")).nth(1).unwrap().split('}').next().unwrap();
-            body.lines()
-                .filter_map(|line| line.trim().strip_prefix("pub ")?.strip_suffix(": Real,"))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        let call = format!("follow!(MODULE, [{}], [{}])", fields("Input"), fields("Output"));
+        let call = format!("follow!(MODULE, [{}], [{}])", fields(&text, "Input"), fields(&text, "Output"));
         (text, call)
     };
     let folder = tempfile::tempdir().unwrap();
-    let program = build_many(folder.path(), include_str!("drivers/tracker.rs"), cases.iter().map(module));
+    let drivers = [include_str!("drivers/libm.rs"), include_str!("drivers/tracker.rs")].concat();
+    let program = build_many(folder.path(), &drivers, cases.iter().map(module));
     for (index, tracked) in cases.iter().enumerate() {
         tracked.assert_followed(Command::new(&program).arg(index.to_string()), folder.path());
     }

@@ -4,12 +4,16 @@ use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
 
+use modeforge::Automaton;
 use modeforge::export::{Float, Options, Target, export};
+use modeforge::expr::VarId;
 use modeforge::model::Role;
 use modeforge::trace::Cubic;
 use serde_json::json;
 
-use crate::generated::{Tracked, assert_repeats_simulate, output_of, robust_systems, shortcut_systems, source};
+use crate::generated::{
+    Tracked, assert_repeats_simulate, every_system, output_of, robust_systems, shortcut_systems, source,
+};
 use crate::systems::{self, System};
 
 const STRICT_C: [&str; 7] = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wdouble-promotion", "-Werror"];
@@ -29,7 +33,7 @@ fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) {
 fn c_test_benches_repeat_simulate() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    let double = systems::all().into_iter().chain(shortcut_systems()).collect();
+    let double = every_system().into_iter().chain(shortcut_systems()).collect();
     for (each, float, tolerance) in [(double, Float::F64, 1e-6), (robust_systems(), Float::F32, 2e-3)] {
         for system in each {
             write(folder, "bench.c", source(&system, Target::C, float, true));
@@ -66,7 +70,7 @@ fn c_trackers_follow_and_predict() {
 fn c_compiles_for_cortex_m4() {
     let folder = tempfile::tempdir().unwrap();
     let processor = ["-Os", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"];
-    for system in systems::all() {
+    for system in every_system() {
         write(folder.path(), "model.c", source(&system, Target::C, Float::F32, false));
         output_of(tool("arm-none-eabi-gcc", folder.path()).args(STRICT_C).args(processor).args(["-c", "model.c"]));
         let needed = output_of(tool("arm-none-eabi-nm", folder.path()).args(["-u", "model.o"]));
@@ -80,7 +84,7 @@ fn rust_is_clean_and_compiles_for_cortex_m4_with_no_panic() {
     let folder = folder.path();
     let mut root = String::from("//! Every model.\n#![no_std]\n");
     let mut files = Vec::new();
-    for system in systems::all() {
+    for system in every_system() {
         for (float, suffix) in [(Float::F32, "single"), (Float::F64, "double")] {
             let name = format!("{}_{suffix}", system.automaton.name);
             write(folder, &format!("{name}.rs"), source(&system, Target::Rust, float, false));
@@ -117,10 +121,13 @@ fn fmu_case(System { automaton, truth, states, .. }: &System) -> serde_json::Val
         let held = variables[id].role == Role::Input { held: true };
         (0..truth.rows()).map(|row| Cubic::between(time, truth.column(id), row, held).0).collect::<Vec<_>>()
     };
-    let signal = |id| json!({ "name": variables[id].name, "samples": truth.column(id) });
+    let samples = |id: VarId| states.iter().map(|state| state.values[id.0]).collect::<Vec<_>>();
+    let signal = |id| json!({ "name": variables[id].name, "samples": samples(id) });
     json!({
         "file": format!("{}.fmu", automaton.name),
         "time": time,
+        "reads_time": automaton.reads(modeforge::model::Variables::TIME),
+        "is_ticked": automaton.timing != modeforge::model::Timing::Continuous,
         "inputs": variables.inputs().into_iter().map(curves).collect::<Vec<_>>(),
         "signals": variables.predicted().into_iter().map(signal).collect::<Vec<_>>(),
         "locations": states.iter().map(|state| state.location.0 + 1).collect::<Vec<_>>(),
@@ -129,18 +136,41 @@ fn fmu_case(System { automaton, truth, states, .. }: &System) -> serde_json::Val
 
 #[test]
 fn fmpy_validates_and_simulates_every_fmu_at_any_step_size() {
-    let (folder, each) = (tempfile::tempdir().unwrap(), systems::all());
+    let (folder, each) = (tempfile::tempdir().unwrap(), every_system());
     let fmu = |system: &System| export(&system.automaton, Target::Fmu, &Options::default(), "unit").unwrap().remove(0);
     for system in &each {
         write(folder.path(), &format!("{}.fmu", system.automaton.name), fmu(system).bytes);
     }
     assert_eq!(fmu(&each[0]).bytes, std::fs::read(folder.path().join("ball.fmu")).unwrap());
+    let mut late = systems::band().automaton.into_definition();
+    late.start.values[0] = 100.0;
+    let late = export(&Automaton::new(late).unwrap(), Target::Fmu, &Options::default(), "late").unwrap().remove(0);
+    write(folder.path(), "late.fmu", late.bytes);
     write(folder.path(), "cases.json", json!(each.iter().map(fmu_case).collect::<Vec<_>>()).to_string());
     write(folder.path(), "driver.py", include_str!("drivers/fmu.py"));
     let python = std::env::var("FMPY_PYTHON").unwrap_or("python3".into());
     let printed = output_of(tool(&python, folder.path()).args(["driver.py", "cases.json"]));
     print!("{printed}");
     assert_eq!(printed.lines().count(), each.len());
+}
+
+#[test]
+fn models_with_no_name_and_source_fmus_share_a_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for (system, stems) in [(systems::thermostat(), ["room", "first"]), (systems::ball(), ["ball", "second"])] {
+        let mut definition = system.automaton.into_definition();
+        definition.name = "learned".into();
+        let automaton = Automaton::new(definition).unwrap();
+        let file = |target, stem| export(&automaton, target, &Options::default(), stem).unwrap().remove(0).bytes;
+        write(folder, &format!("{}.c", stems[0]), file(Target::C, stems[0]));
+        let mut unit = zip::ZipArchive::new(std::io::Cursor::new(file(Target::Fmu, stems[1]))).unwrap();
+        unit.extract(folder).unwrap();
+    }
+    write(folder, "main.c", include_str!("drivers/two_models.c"));
+    let sources = ["main.c", "room.c", "ball.c", "sources/first.c", "sources/second.c", "-lm"];
+    output_of(tool("cc", folder).args(STRICT_C).args(sources));
+    assert_eq!(output_of(&mut Command::new(folder.join("a.out"))), "1 -0.981 2.0 2.0\n");
 }
 
 #[test]

@@ -6,14 +6,16 @@ use std::process::Command;
 
 use modeforge::Automaton;
 use modeforge::export::{Float, Options, Target, export};
+use modeforge::expr::Func;
 use modeforge::model::Accuracy;
-use modeforge::model::{Comparison, Timing, Variables};
+use modeforge::model::{Comparison, Role, Timing, Variables};
 use modeforge::results::write_runs;
 use modeforge::simulate::simulate;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::systems::{self, Model, System, affine, is, tabulate};
+use crate::recording::range as range_of;
+use crate::systems::{self, Model, System, affine, is, num, var};
 
 /// A tracker joins its run at this row, so that the model's start tells it nothing.
 const JOINS: usize = 13;
@@ -34,9 +36,74 @@ pub fn source(system: &System, target: Target, float: Float, bench: bool) -> Str
     String::from_utf8(export(&system.automaton, target, &options, "model").unwrap().remove(0).bytes).unwrap()
 }
 
+/// The names of the fields of a struct in generated Rust, with spaces between.
+pub fn fields(source: &str, name: &str) -> String {
+    let body = source.split(&format!("pub struct {name} {{")).nth(1).unwrap().split('}').next().unwrap();
+    let names = body.lines().filter_map(|line| line.trim().strip_prefix("pub ")?.strip_suffix(": Real,"));
+    names.collect::<Vec<_>>().join(" ")
+}
+
+/// The systems of every back end, and more with dead times and stiff flows.
+pub fn every_system() -> Vec<System> {
+    let mut each = systems::all();
+    let further = [scanned_belt(), delayed_rows(), stiff_valve(Timing::Continuous), stiff_valve(Timing::Sampled)];
+    for system in systems::physical().into_iter().chain(further) {
+        if each.iter().all(|known| known.automaton.name != system.automaton.name) {
+            each.push(system);
+        }
+    }
+    each
+}
+
+/// A sampled relay with dead times of 0, of less than a row, and of more than the warm-up, and a hidden output.
+fn scanned_belt() -> System {
+    let mut model = Model::new("scanned_belt", Timing::Sampled, 0.17);
+    let (x, feed) = (model.state("x", 0.3), model.input("feed", true, |t| 1.5 + (0.5 * (10.0 * t).round()).sin()));
+    let [now, soon, late] = [0.0, 0.0335, 2.5].map(|time| model.delayed(feed, num(time)));
+    let load = model.parts.variables.add_hidden("load", Role::Output);
+    model.parts.start.values.push(0.0);
+    let weight = model.signal("weight", "weight", Role::Output, 0.0);
+    let flow = |rate: f64| {
+        [(x, affine(0.0, [(1.0, late), (0.3, soon), (rate, x)])), (load, var(now)), (weight, var(late) + var(x))]
+    };
+    let (slow, fast) = (model.location("slow", flow(-0.2)), model.location("fast", flow(-2.0)));
+    model.edge(slow, fast, [vec![is(x, Comparison::AtLeast, 3.0)]], []);
+    model.edge(fast, slow, [vec![is(x, Comparison::AtMost, 1.5)]], []);
+    model.run_at((0..200).map(|row| 0.1 * f64::from(row)).collect())
+}
+
+/// A difference equation with a hidden state, a held input that is late by 2.4 rows, and a smooth one by 3.
+fn delayed_rows() -> System {
+    let mut model = Model::new("delayed_rows", Timing::Discrete, 0.1);
+    let (y, z) = (model.state("y", 0.3), model.hidden("z", 0.5));
+    let (held, smooth) = (model.input("held", true, |t| (7.0 * t * t).sin()), model.input("smooth", false, f64::cos));
+    let (y1, z1, keep) = (model.past(y, 0.3), model.past(z, 0.5), model.parameter("keep", 0.9));
+    let (held, smooth) = (model.delayed(held, num(0.24)), model.delayed(smooth, num(0.3)));
+    model.location("only", [(y, keep * var(y1) + var(z1) + var(held)), (z, affine(0.0, [(0.8, z1), (0.1, smooth)]))]);
+    model.run(150)
+}
+
+/// A nonlinear flow with a fast state, which follows a smooth input and the time, and which the guards read.
+fn stiff_valve(timing: Timing) -> System {
+    let mut model = Model::new(&format!("stiff_valve_{timing:?}").to_lowercase(), timing, 0.1);
+    let (level, rate) = (model.state("level", 1.0), model.state("rate", 0.2));
+    let head = model.input("head", false, |t| 2.0 + (0.7 * t).sin());
+    let flow = |opening: f64| {
+        let push = num(opening) * var(head) + num(0.1) * var(Variables::TIME).call(Func::Sin);
+        [
+            (level, var(rate) - num(0.6) * var(level).call(Func::Sqrt)),
+            (rate, num(1e5) * (push - var(rate) - var(rate).pow(3.0))),
+        ]
+    };
+    let (open, shut) = (model.location("open", flow(1.0)), model.location("shut", flow(0.1)));
+    model.edge(open, shut, [vec![is(rate, Comparison::AtLeast, 1.17)]], []);
+    model.edge(shut, open, [vec![is(level, Comparison::AtMost, 0.6)]], []);
+    model.run(200)
+}
+
 /// The systems whose runs a change in the seventh digit does not send another way.
 pub fn robust_systems() -> Vec<System> {
-    let robust = systems::all().into_iter().filter(|system| system.automaton.name != "chatter");
+    let robust = every_system().into_iter().filter(|system| system.automaton.name != "chatter");
     robust.chain([Timing::Continuous, Timing::Sampled].map(stiff_spring)).collect()
 }
 
@@ -68,7 +135,15 @@ pub fn shortcut_systems() -> Vec<System> {
         Model::from(parts).run_at(time)
     };
     let affine = [systems::fourth_order(), systems::sampled(), systems::timer()];
-    affine.into_iter().map(off_period).chain([undone_guards(), stiff_spring(Timing::Continuous)]).collect()
+    let delayed = |build: fn() -> System| {
+        let (mut model, time) = (Model::from(build().automaton.into_definition()), lengths.iter().cycle().take(100));
+        let period = model.parts.period;
+        model.drive(|t| 50.0 + 10.0 * (0.31 * t).sin());
+        model.run_at(time.scan(0.0, |time, length| Some(std::mem::replace(time, *time + length * period))).collect())
+    };
+    let others =
+        [undone_guards(), stiff_spring(Timing::Continuous), delayed(systems::pipe), delayed(systems::smooth_pipe)];
+    affine.into_iter().map(off_period).chain(others).collect()
 }
 
 /// The guard of each second edge is the opposite of the first's, which a reset or the restart of `dwell` makes true.
@@ -101,12 +176,29 @@ pub fn assert_repeats_simulate(system: &System, printed: &str, tolerance: f64) {
         assert_eq!(found[0].parse::<f64>(), expected[0].parse(), "{name}");
         assert_eq!(found[predicted.len() + 1], expected[predicted.len() + 1], "{name} at {}", &found[0]);
     }
-    let cell = |id, row: usize| match predicted.iter().position(|each| *each == id) {
-        Some(column) => found[row + 1][column + 1].parse().unwrap(),
-        None => scenario.column(id)[row],
+    for column in 1..=predicted.len() {
+        let numbers = |rows: &[csv::StringRecord]| rows[1..].iter().map(|row| row[column].parse().unwrap()).collect();
+        let (wanted, got): (Vec<f64>, Vec<f64>) = (numbers(&expected), numbers(&found));
+        let error =
+            wanted.iter().zip(&got).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap() / range_of(&wanted);
+        println!("{name} {} {error:.1e}", &found[0][column]);
+        assert!(error <= tolerance, "{} of {name} is off by {error}", &found[0][column]);
+    }
+}
+
+/// The system with a model that states this share of each measured signal's range as its noise.
+pub fn with_noise(mut system: System, noise: f64) -> System {
+    let accuracy = |signal| Accuracy {
+        signal,
+        noise: noise * range(&system.automaton, signal),
+        tolerance: 0.0,
+        free_run: None,
+        deviation: 0.0,
     };
-    let error = systems::worst_error(automaton, &runs[0].trace, &tabulate(automaton, scenario.time(), cell), 0);
-    assert!(error <= tolerance, "{name} is off by {error}");
+    let mut parts = system.automaton.clone().into_definition();
+    parts.accuracy = parts.variables.measured().into_iter().map(accuracy).collect();
+    system.automaton = Automaton::new(parts).unwrap();
+    system
 }
 
 /// A system for a tracker to follow, with uniform noise whose standard deviation is this share of each signal's range.
@@ -128,24 +220,14 @@ impl Tracked {
             systems::piecewise_arx,
             systems::difference_ball,
             systems::static_map,
+            systems::radiator,
+            systems::pipe,
+            systems::stiff,
+            delayed_rows,
         ];
-        let noisy = [systems::ball, systems::thermostat, systems::no_edges];
+        let noisy = [systems::ball, systems::thermostat, systems::no_edges, systems::radiator];
         let each = clean.map(|build| (build, 0.0)).into_iter().chain(noisy.map(|build| (build, 0.01)));
-        each.map(|(build, noise)| Self::new(build(), noise)).collect()
-    }
-
-    fn new(mut system: System, noise: f64) -> Self {
-        let accuracy = |signal| Accuracy {
-            signal,
-            noise: noise * range(&system.automaton, signal),
-            tolerance: 0.0,
-            free_run: None,
-            deviation: 0.0,
-        };
-        let mut parts = system.automaton.clone().into_definition();
-        parts.accuracy = parts.variables.predicted().into_iter().map(accuracy).collect();
-        system.automaton = Automaton::new(parts).unwrap();
-        Self { system, noise }
+        each.map(|(build, noise)| Self { system: with_noise(build(), noise), noise }).collect()
     }
 
     /// Runs a driver on a file with a line for each row: the time since the last, the inputs and the measurements.
@@ -172,13 +254,14 @@ impl Tracked {
         for (line, row) in printed.lines().zip(JOINS..).skip(SETTLES) {
             let numbers: Vec<f64> = line.split_whitespace().map(|word| word.parse().unwrap()).collect();
             misplaced += usize::from(numbers[0] as usize != states[row - 1].location.0);
-            let predicted = automaton.variables.predicted().into_iter().zip(&numbers[1..]);
+            let predicted = automaton.variables.measured().into_iter().zip(&numbers[1..]);
             errors.extend(predicted.map(|(id, value)| (value - truth.column(id)[row]).abs() / range(automaton, id)));
         }
         errors.sort_by(f64::total_cmp);
         // A prediction holds a smooth input still. With noise, it must beat the measurement of the row itself.
         let (typical, allowed) = (errors[errors.len() * 9 / 10], self.noise.max(1e-3));
         let name = format!("{} with noise {}", automaton.name, self.noise);
+        println!("{name}: {typical:.1e}, {misplaced} wrong locations");
         assert!(typical < allowed, "{name} is off by {typical}");
         assert!(misplaced as f64 <= 5.0 * self.noise * truth.rows() as f64, "{name}: {misplaced} wrong locations");
     }

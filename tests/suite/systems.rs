@@ -490,6 +490,11 @@ impl Model {
         id
     }
 
+    /// Gives every input this course.
+    pub fn drive(&mut self, at: fn(f64) -> f64) {
+        self.inputs = self.parts.variables.inputs().into_iter().map(|id| (id, Box::new(at) as Signal)).collect();
+    }
+
     pub fn derivative(&mut self, of: VarId, start: f64) -> VarId {
         self.parts.start.values.push(start);
         self.parts.variables.add_derivative(of)

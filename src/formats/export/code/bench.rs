@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Lowered, conditioning};
-use crate::data::Cubic;
 use crate::data::cells::push_text;
+use crate::data::{Cubic, Purpose, measured_in};
 use crate::estimate::run_file::write_runs;
 use crate::model::{Role, Timing};
 use crate::simulate::Outset;
@@ -73,8 +73,9 @@ impl Lowered {
             let numbers: Vec<_> = numbers.into_iter().map(|x| self.printer.number(x)).collect();
             Row { time: cell(&scenario.time_text(row)), numbers: numbers.join(", ") }
         };
+        let measured = measured_in(automaton, std::slice::from_ref(scenario), Purpose::Scenario)?;
         let mut columns = automaton.variables.predicted();
-        columns.sort_by_key(|id| automaton.variables[*id].column.is_none());
+        columns.sort_by_key(|id| measured.variables[*id].column.is_none());
         let field = |id| {
             let mut fields = self.outputs.iter().chain(&self.states).enumerate();
             let (index, field) = fields.find(|(_, field)| field.id == id)?;
