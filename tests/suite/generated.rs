@@ -8,7 +8,7 @@ use modeforge::Automaton;
 use modeforge::export::{Float, Options, Target, export};
 use modeforge::expr::Func;
 use modeforge::model::Accuracy;
-use modeforge::model::{Comparison, Role, Timing, Variables};
+use modeforge::model::{Comparison, Inequality, Role, Timing, Variables};
 use modeforge::results::write_runs;
 use modeforge::simulate::simulate;
 use rand::{Rng, SeedableRng};
@@ -92,11 +92,11 @@ fn stiff_valve(timing: Timing) -> System {
         let push = num(opening) * var(head) + num(0.1) * var(Variables::TIME).call(Func::Sin);
         [
             (level, var(rate) - num(0.6) * var(level).call(Func::Sqrt)),
-            (rate, num(1e5) * (push - var(rate) - var(rate).pow(3.0))),
+            (rate, num(1e5) * (push - var(rate) * (num(1.0) + var(level)))),
         ]
     };
     let (open, shut) = (model.location("open", flow(1.0)), model.location("shut", flow(0.1)));
-    model.edge(open, shut, [vec![is(rate, Comparison::AtLeast, 1.17)]], []);
+    model.edge(open, shut, [vec![Inequality::new(var(rate) + var(level), Comparison::AtLeast, 2.8)]], []);
     model.edge(shut, open, [vec![is(level, Comparison::AtMost, 0.6)]], []);
     model.run(200)
 }
