@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use modeforge::calibrate::{calibrate, is_modelica};
 use modeforge::estimate::FitOptions;
+use modeforge::import::omissions;
 
 use super::console::Console;
 use super::output::{Files, write_all};
@@ -53,6 +54,7 @@ impl Args {
         let calibrated =
             calibrate(&self.model, &self.traces, &columns, &FitOptions { free, fix, ..Default::default() })?;
         drop(progress);
+        omissions(&self.model)?.iter().for_each(|note| console.note(note));
         console.notes(&calibrated.traces);
         let bytes = if to_modelica {
             calibrated.to_modelica(&self.model)?

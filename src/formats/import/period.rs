@@ -4,7 +4,7 @@
 //! follow each other quickly, and one that is too short makes a run crawl.
 
 use crate::Automaton;
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, VarId, rounded};
 use crate::model::sets::Literal;
 use crate::model::{Edge, Inequality, ModeId, Role, Variables};
 
@@ -18,6 +18,8 @@ const SHARE_WITH_INPUT_GUARDS: f64 = 0.002;
 const STIFFNESS: f64 = 1000.0;
 /// A run of unknown length is taken to last for its slowest decay, but at most this long: a slow leak says little.
 const LONGEST_GUESSED_RUN: f64 = 100.0;
+/// A guess is worth no more significant digits.
+const DIGITS: usize = 2;
 
 /// The time scales of a model at its start.
 #[derive(Default)]
@@ -37,14 +39,14 @@ pub(super) fn guess(automaton: &Automaton, is_horizon_known: bool) -> f64 {
     decays.retain(|decay| decay * STIFFNESS >= run);
     let Some(shortest) = decays.into_iter().chain(motions).reduce(f64::min) else { return default };
     if is_horizon_known || SHARE_OF_TIME_SCALE * shortest <= default {
-        return default.min(SHARE_OF_TIME_SCALE * shortest);
+        return default.min(rounded(SHARE_OF_TIME_SCALE * shortest, DIGITS));
     }
     let reads_input = |edge: &Edge| {
         let is_input = |id: VarId| matches!(automaton.variables[id].role, Role::Input { .. } | Role::Delayed { .. });
         edge.guard.variables().into_iter().any(is_input)
     };
     let share = if automaton.edges.iter().any(reads_input) { SHARE_WITH_INPUT_GUARDS } else { SHARE_OF_TIME_SCALE };
-    default.max(share * travel_times(automaton).into_iter().fold(shortest, f64::min))
+    default.max(rounded(share * travel_times(automaton).into_iter().fold(shortest, f64::min), DIGITS))
 }
 
 impl Scales {

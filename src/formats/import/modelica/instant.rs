@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::parameters;
+use super::restarts::Conflict;
 use super::system::{Branch, Source, System};
 use super::types::Type;
-use super::{parameters, restarts};
 use crate::expr::{Expr, Op, Parameter, VarId};
 use crate::fault::Parsed;
 use crate::formats::import::draft::{Assignments, Draft};
@@ -36,6 +37,7 @@ pub(super) struct Model<'a> {
     pub(super) parameters: Vec<Arc<Parameter>>,
     /// The names of those on whose present values the automaton's structure rests.
     pub(super) structural: RefCell<BTreeSet<String>>,
+    pub(super) conflicts: Vec<Conflict<'a>>,
     /// The variables whose previous value was asked for and not given.
     pub(super) missed: RefCell<BTreeSet<usize>>,
 }
@@ -88,8 +90,9 @@ impl World for Still {
 impl<'a> Model<'a> {
     pub(super) fn new(system: &'a System) -> Parsed<Self> {
         let (ids, names) = (vec![None; system.variables.len()], parameters::names(system));
-        let (kept, delayed, constants, parameters, structural, missed) = Default::default();
-        let mut model = Self { system, ids, kept, delayed, constants, names, parameters, structural, missed };
+        let (kept, delayed, constants, parameters, structural, conflicts, missed) = Default::default();
+        let mut model =
+            Self { system, ids, kept, delayed, constants, names, parameters, structural, conflicts, missed };
         model.evaluate_parameters();
         // Bounds may read other parameters, so the values are worked out once without them and once with them.
         model.parameters = parameters::bounded(&model)?;
@@ -294,13 +297,11 @@ impl<'a> Instant<'a> {
 
     /// What the due branches assign to the automaton's variables, outputs aside.
     pub(super) fn assignments(&mut self) -> Parsed<Assignments> {
-        let mut rising = Vec::new();
-        for (when, branches) in self.model.system.whens.iter().enumerate() {
-            for branch in branches {
-                rising.extend(self.rises(branch)?.then_some((when, branch)));
+        for Conflict { branches: [one, other], fault } in &self.model.conflicts {
+            if self.rises(one)? && self.rises(other)? {
+                return Err(fault.clone());
             }
         }
-        restarts::check(self.model, &rising)?;
         let mut assignments = Assignments::new();
         for when in 0..self.model.system.whens.len() {
             for (index, value) in self.due(when)?.iter().flat_map(|branch| &branch.values) {

@@ -87,6 +87,7 @@ fn declare(model: &mut Model, held: &BTreeSet<usize>) -> Parsed<Draft> {
     start::set_declared(model, &mut draft)?;
     declare_delays(model, &mut draft)?;
     start::solve_algebraic(model, &mut draft)?;
+    model.conflicts = restarts::conflicts(model)?;
     Ok(draft)
 }
 

@@ -20,6 +20,8 @@ use crate::syntax::is_identifier;
 pub(super) const INFINITE: f64 = 1e60;
 
 /// The name in the automaton of each parameter that is a number, by its index.
+///
+/// The export of a large model has more than an automaton may. The last of them, its coefficients, stay plain numbers.
 pub(super) fn names(system: &System) -> HashMap<usize, String> {
     let mut namer = Namer::new(Case::Keep, system.variables.iter().map(|variable| variable.component.name()));
     let numbers = (system.variables.iter().enumerate())
@@ -29,7 +31,7 @@ pub(super) fn names(system: &System) -> HashMap<usize, String> {
         let is_free = is_identifier(noted) && (noted == name || namer.reserve(noted));
         (index, if is_free { noted.to_owned() } else { namer.name(name) })
     };
-    numbers.map(name).collect()
+    numbers.take(limits::PARAMETERS).map(name).collect()
 }
 
 /// Where a parameter's declaration gives its value.
@@ -68,9 +70,6 @@ pub(super) fn bounded(model: &Model) -> Parsed<Vec<Arc<Parameter>>> {
             && parameter.name == *name
         {
             named.push(Arc::new(Parameter { low, high, ..(**parameter).clone() }));
-        }
-        if named.len() > limits::PARAMETERS {
-            return Err(place.fault(format!("a model has at most {} parameters", limits::PARAMETERS)));
         }
     }
     Ok(named)

@@ -8,48 +8,99 @@ use std::collections::BTreeSet;
 use super::instant::Model;
 use super::system::{Branch, Source, System};
 use super::types::Type;
-use crate::fault::Parsed;
+use crate::fault::{Fault, Parsed};
 use crate::formats::interchange::evaluate::Scope;
 use crate::formats::interchange::syntax::{Kind, Node};
 use crate::model::sets::Literal;
 use crate::model::{Comparison, Inequality};
 
-/// Checks the branches whose conditions have just become true, each given with the index of its when-equation.
-pub(super) fn check(model: &Model, rising: &[(usize, &Branch)]) -> Parsed<()> {
+/// Branches are compared in pairs, and each round of each event looks at those that conflict.
+const MOST_BRANCHES: usize = 1000;
+
+/// Two branches that must not be due together, or one that must not be due at all.
+pub(super) struct Conflict<'a> {
+    pub(super) branches: [&'a Branch; 2],
+    pub(super) fault: Fault,
+}
+
+/// A branch of a when-equation that has a `reinit`.
+struct Restarting<'a> {
+    when: usize,
+    branch: &'a Branch,
+    /// The variables that its new values read without `pre`, other than the state that each is for.
+    read: Vec<(usize, &'a Node)>,
+    /// What its conditions follow from, each with its border if it has one.
+    triggers: Vec<(&'a Node, Option<Literal>)>,
+}
+
+pub(super) fn conflicts<'a>(model: &Model<'a>) -> Parsed<Vec<Conflict<'a>>> {
     let system = model.system;
-    for (place, (when, branch)) in rising.iter().enumerate() {
-        for (state, value) in restarts(system, branch) {
-            let read = read_at_once(system, value);
-            for (other_place, (other_when, other)) in rising.iter().enumerate() {
-                let changes = |index: usize| restarts(system, other).any(|(changed, _)| *changed == index);
-                let clash = read.iter().find(|(index, _)| index != state && changes(*index));
-                let is_overruled = other_place < place && other_when == when;
-                let fault = match clash {
-                    _ if is_overruled
-                        && !other.values.iter().any(|(changed, same)| changed == state && same == value) =>
-                    {
-                        let fault = value.fault("an earlier branch is due at the same instant, and tools disagree on whether this `reinit` acts");
-                        fault.help("write conditions that don't become true together")
-                    }
-                    Some((_, node)) => {
-                        let fault = node
-                            .fault("another `reinit` changes this state, and tools disagree on which value is read");
-                        fault.help("write `pre(...)` for the old value, or repeat the new one")
-                    }
-                    None if other_place < place
-                        && other.values.iter().any(|(changed, other)| changed == state && other != value) =>
-                    {
-                        value.fault("another `reinit` gives this state a value at the same instant")
-                    }
-                    None => continue,
-                };
-                if place == other_place || coincide(model, branch, other) {
-                    return Err(fault);
-                }
-            }
+    let has_restart = |when: &[Branch]| when.iter().any(|branch| restarts(system, branch).next().is_some());
+    let whens = system.whens.iter().enumerate().filter(|(_, when)| has_restart(when));
+    let branches: Vec<_> = whens.flat_map(|(when, all)| all.iter().map(move |branch| (when, branch))).collect();
+    if branches.len() > MOST_BRANCHES {
+        return Err(system
+            .class
+            .name
+            .fault(format!("the when-equations with a `reinit` may have {MOST_BRANCHES} branches")));
+    }
+    let all: Vec<_> = branches.into_iter().map(|(when, branch)| Restarting::new(model, when, branch)).collect();
+    let mut conflicts = Vec::new();
+    for (place, one) in all.iter().enumerate() {
+        for (other_place, other) in all.iter().enumerate().filter(|(at, other)| *at == place || one.coincides(other)) {
+            let is_overruled = other.when == one.when && other_place < place;
+            let fault = is_overruled.then(|| one.overruled_by(system, other.branch)).flatten();
+            let fault = fault.or_else(|| one.clash(system, other.branch));
+            conflicts.extend(fault.map(|fault| Conflict { branches: [one.branch, other.branch], fault }));
+        }
+        if conflicts.len() > MOST_BRANCHES {
+            return Err(conflicts.swap_remove(0).fault);
         }
     }
-    Ok(())
+    Ok(conflicts)
+}
+
+impl<'a> Restarting<'a> {
+    fn new(model: &Model<'a>, when: usize, branch: &'a Branch) -> Self {
+        let system = model.system;
+        let others = |(state, value): &'a (usize, Node)| {
+            read_at_once(system, value).into_iter().filter(|(read, _)| read != state)
+        };
+        let border = |relation: &Node| {
+            let ([left, right], Kind::Compare(_)) = (relation.operands.as_slice(), &relation.kind) else { return None };
+            let gap = model.still(|instant| Ok(instant.real(left)? - instant.real(right)?)).ok()?;
+            (!gap.variables().is_empty()).then(|| Literal::new(Inequality::new(gap.bind(), Comparison::AtLeast, 0.0)))
+        };
+        let triggers = triggers(system, branch).into_iter().map(|node| (node, border(node))).collect();
+        Self { when, branch, read: restarts(system, branch).flat_map(others).collect(), triggers }
+    }
+
+    /// Whether both wait for the same crossing or tick. Otherwise only chance makes them due together.
+    fn coincides(&self, other: &Self) -> bool {
+        self.triggers.iter().any(|(node, border)| {
+            let meets = |other: &Literal| border.as_ref().is_some_and(|border| border == other || border.faces(other));
+            other.triggers.iter().any(|(same, border)| same == node || border.as_ref().is_some_and(meets))
+        })
+    }
+
+    fn overruled_by(&self, system: &System, earlier: &Branch) -> Option<Fault> {
+        let (_, value) = restarts(system, self.branch).find(|restart| !earlier.values.contains(restart))?;
+        let fault = value
+            .fault("an earlier branch is due at the same instant, and tools disagree on whether this `reinit` acts");
+        Some(fault.help("write conditions that don't become true together"))
+    }
+
+    fn clash(&self, system: &System, other: &Branch) -> Option<Fault> {
+        let new_value =
+            |state: usize| restarts(system, other).find(|(changed, _)| *changed == state).map(|(_, value)| value);
+        if let Some((_, node)) = self.read.iter().find(|(state, _)| new_value(*state).is_some()) {
+            let fault = node.fault("another `reinit` changes this state, and tools disagree on which value is read");
+            return Some(fault.help("write `pre(...)` for the old value, or repeat the new one"));
+        }
+        let mut values = restarts(system, self.branch);
+        let (_, value) = values.find(|(state, value)| new_value(*state).is_some_and(|other| other != value))?;
+        Some(value.fault("another `reinit` gives this state a value at the same instant"))
+    }
 }
 
 fn restarts<'a>(system: &'a System, branch: &'a Branch) -> impl Iterator<Item = &'a (usize, Node)> {
@@ -81,19 +132,6 @@ fn read_at_once<'a>(system: &System, node: &'a Node) -> Vec<(usize, &'a Node)> {
     let origin =
         |index| std::iter::successors(Some(index), source).take(system.variables.len()).last().unwrap_or(index);
     read_directly(system, node).into_iter().map(|(index, node)| (origin(index), node)).collect()
-}
-
-/// Whether two branches wait for the same crossing or tick. Otherwise only chance makes them due together.
-fn coincide(model: &Model, a: &Branch, b: &Branch) -> bool {
-    let border = |relation: &Node| {
-        let [left, right] = relation.operands.as_slice() else { return None };
-        let gap = model.still(|instant| Ok(instant.real(left)? - instant.real(right)?)).ok()?;
-        Some(Literal::new(Inequality::new(gap.bind(), Comparison::AtLeast, 0.0)))
-            .filter(|_| !gap.variables().is_empty())
-    };
-    let same = |a: &Node, b: &Node| a == b || border(a).zip(border(b)).is_some_and(|(a, b)| a == b || a.faces(&b));
-    let (a, b) = (triggers(model.system, a), triggers(model.system, b));
-    a.iter().any(|a| b.iter().any(|b| same(a, b)))
 }
 
 /// The relations, clocks and inputs that the conditions of a branch follow from.
