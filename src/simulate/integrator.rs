@@ -165,7 +165,8 @@ impl Integrator {
             let forced = wanted <= floor || end == nearest;
             let implicit = if self.is_stiff && is_forwards { self.attempt_implicit(rates, end - now) } else { None };
             let error = implicit.unwrap_or_else(|| self.attempt(rates, end - now));
-            self.adapt((end - now).abs(), error);
+            // Rounding may leave a whole step a little short, and it must not pass for one that was cut.
+            self.adapt(if end == limit { (end - now).abs() } else { wanted }, error);
             if error <= 1.0 || forced && (implicit.is_some() || !is_forwards) {
                 if implicit.is_none() {
                     self.fit_curves(end - now);
