@@ -5,6 +5,7 @@ use std::sync::Arc;
 use modeforge::Automaton;
 use modeforge::expr::Parameter;
 use modeforge::import::{file_with_values, from_modelica, from_modelica_with_columns, from_spaceex, with_values};
+use modeforge::simulate::simulate;
 
 use crate::interchange::{column, edited, free_run, mean_error};
 use crate::modelica::{component, read, refusal};
@@ -152,6 +153,15 @@ fn a_guessed_period_follows_the_slow_motion_and_the_pace_of_the_edges() {
                 when h < 0 then reinit(v, -0.9*pre(v)); end when;";
     assert!(period(ball) < 0.01);
     assert_eq!(period("input Real u; Real x; equation der(x) = (u - x)/1000;"), 20.0);
+}
+
+#[test]
+fn a_stiff_model_with_no_experiment_runs_through_a_long_scenario() {
+    let automaton = read("model M discrete input Real u; Real x; equation der(x) = (u - x)/1e-7; end M;");
+    let (time, inputs): (Vec<_>, _) = ((0..2000).map(f64::from).collect(), automaton.variables.inputs());
+    let cell = |id, row: usize| if inputs.contains(&id) { (row / 50 % 3) as f64 } else { f64::NAN };
+    let run = simulate(&automaton, &systems::tabulate(&automaton, &time, cell), None).unwrap().trace;
+    assert!((column(&automaton, &run, "x")[1920] - 2.0).abs() < 1e-6);
 }
 
 #[test]

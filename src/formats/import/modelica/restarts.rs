@@ -64,7 +64,7 @@ impl<'a> Restarting<'a> {
     fn new(model: &Model<'a>, when: usize, branch: &'a Branch) -> Self {
         let system = model.system;
         let others = |(state, value): &'a (usize, Node)| {
-            read_at_once(system, value).into_iter().filter(|(read, _)| read != state)
+            read_at_once(system, value).into_iter().filter(move |(read, _)| read != state)
         };
         let border = |relation: &Node| {
             let ([left, right], Kind::Compare(_)) = (relation.operands.as_slice(), &relation.kind) else { return None };
