@@ -1,0 +1,29 @@
+// A servo under proportional control lifts a pendulum. Its gearbox has dry friction that grows with the load.
+// Data: a Dynamixel XL330, from Better Actuator Models (Rhoban/bam on GitHub). Torques are over the inertia.
+model Servo
+  parameter Real gain(min = 5, max = 300) = 40;
+  parameter Real limit(min = 0.3, max = 2) = 1 "The error at which the motor gets the full voltage";
+  parameter Real gravity(min = 10, max = 200) = 60;
+  parameter Real emf(min = 0.1, max = 30) = 3 "The damping of the motor while it is on";
+  parameter Real viscous(min = 0, max = 10) = 0.5;
+  parameter Real dry(min = 0.1, max = 20) = 2 "Friction with no load";
+  parameter Real loaded(min = 0, max = 0.6) = 0.1 "Friction per torque of the motor";
+  input Real goal;
+  discrete input Real enable;
+  Real angle(start = 0), speed(start = 0), motor, torque, friction;
+  Integer direction(start = 0) "0 while it sticks";
+equation
+  motor = enable*(gain*min(limit, max(-limit, goal - angle)) - emf*speed);
+  torque = motor - gravity*sin(angle);
+  friction = dry + loaded*abs(motor);
+  der(angle) = speed;
+  der(speed) = if direction == 0 then 0 else torque - viscous*speed - direction*friction;
+  when pre(direction) == 0 and torque > friction then
+    direction = 1;
+  elsewhen pre(direction) == 0 and torque < -friction then
+    direction = -1;
+  elsewhen pre(direction)*speed < 0 then
+    direction = 0;
+    reinit(speed, 0);
+  end when;
+end Servo;
