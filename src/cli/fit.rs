@@ -25,7 +25,7 @@ pub struct Args {
     /// Fit these parameters, and no others [default: those with both bounds if a .mo has any, or else all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     free: Vec<String>,
-    /// Leave these parameters as they are
+    /// Leave these parameters as they are, and begin each trace with these states at the model's start
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     fix: Vec<String>,
     /// Read a variable from a column with another name
@@ -56,11 +56,8 @@ impl Args {
         drop(progress);
         omissions(&self.model)?.iter().for_each(|note| console.note(note));
         console.notes(&calibrated.traces);
-        let bytes = if to_modelica {
-            calibrated.to_modelica(&self.model)?
-        } else {
-            calibrated.fitted.automaton.to_json().into()
-        };
+        let bytes =
+            if to_modelica { calibrated.to_modelica(&self.model)? } else { calibrated.fitted.model.to_json().into() };
         write_all(&[(&destination, &|out| out.write_all(&bytes))])?;
         console.summarise(&files, &console.format(&calibrated.fitted.calibration)?)
     }

@@ -3,6 +3,7 @@
 //! All of them solve one problem, that of `shooting`: runs of a compiled model against the measured rows.
 
 mod fit;
+mod likely;
 pub(crate) mod noise;
 pub(crate) mod record;
 pub(crate) mod run_file;
@@ -16,7 +17,7 @@ pub(crate) mod stage;
 pub(crate) mod uncertainty;
 mod warmup;
 
-pub use fit::{Calibration, FitOptions, Fitted, FittedParameter, SignalFit, fit};
+pub use fit::{Calibration, FitOptions, Fitted, FittedParameter, SignalFit, StartParameter, fit};
 pub(crate) use scenario::DEFAULT_WARMUP;
 pub use scenario::{Outset, Run, check_scenario, simulate};
 pub use warmup::{Estimate, Estimator};

@@ -49,6 +49,17 @@ pub(crate) fn sizes(automaton: &Automaton, samples: &Samples) -> Vec<f64> {
     automaton.variables.iter().map(of).collect()
 }
 
+/// The states in which edges note the time, each with the value that it gets. They are how Modelica writes timers.
+pub(crate) fn stamps(automaton: &Automaton) -> impl Iterator<Item = (VarId, &Expr)> {
+    let resets = automaton.edges.iter().flat_map(|edge| &edge.reset);
+    resets.filter(|each| each.value.variables() == [Variables::TIME]).map(|each| (each.target, &each.value))
+}
+
+/// Sets those states as if their timers began `now`. Their values in the model's start may be from any other time.
+pub(crate) fn stamp(automaton: &Automaton, values: &mut [f64], now: f64) {
+    stamps(automaton).for_each(|(id, value)| values[id.0] = value.eval(&[now]));
+}
+
 /// The range of each parameter. `sizes` are those of the variables.
 pub(crate) fn ranges(automaton: &Automaton, samples: &Samples, sizes: &[f64]) -> Vec<Range> {
     let sides: Vec<&Expr> =

@@ -18,6 +18,11 @@ impl Fitter<'_, '_> {
     fn extent(&self, index: usize, value: f64) -> [f64; 2] {
         let range = self.ranges[index];
         let (here, reach) = (range.coordinate(value), range.reach());
+        let is_open = !(range.high - range.low).is_finite();
+        let crossed = is_open.then(|| self.crossed_between(index)).flatten();
+        if let Some(ends) = crossed.filter(|[least, most]| value < *least || value > *most) {
+            return ends.map(|end| range.coordinate(end.clamp(range.low, range.high)));
+        }
         let [low, high] = [range.low, range.high].map(|bound| range.coordinate(bound));
         if (high - low).is_finite() { [low, high] } else { [(here - reach).max(low), (here + reach).min(high)] }
     }

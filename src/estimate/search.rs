@@ -8,12 +8,14 @@ use rayon::prelude::*;
 use super::samples::{Span, rows, subset};
 use super::stage::{AT_NOISE, Fitter, Stage};
 use crate::model::Timing;
-use crate::numeric::solver::{Range, Stop};
+use crate::numeric::solver::Stop;
 use crate::numeric::{least_by, mean};
 
 /// The search fits this many rows, in spans of at most that many. The best result is then fitted to all.
 const SEARCH_ROWS: usize = 3000;
 const SPAN_ROWS: usize = 1100;
+/// Traces with up to this many times as many are searched whole, which costs less than a second fit.
+const NEARLY_ALL: f64 = 1.5;
 /// If those rows prove to have missed something, the search is repeated with this many times more.
 const MORE_ROWS: usize = 4;
 /// The first values that are tried at most, and at a time. A fixed batch makes the result free of the thread count.
@@ -50,6 +52,16 @@ impl Fitter<'_, '_> {
         if self.engine.automaton.timing == Timing::Continuous { 1 } else { FINE_ROUNDS }
     }
 
+    /// Whether runs of `shorter` leave only noise, and longer ones can't. Where guards are checked now and then, the
+    /// least error can put a switch off by a whole check, and every later one with it.
+    fn has_slipped(&self, stage: &Stage, shorter: &Stage) -> bool {
+        let automaton = self.engine.automaton;
+        (automaton.timing != Timing::Continuous && !automaton.edges.is_empty())
+            && shorter.horizon >= self.samples.time_scale
+            && self.error(&shorter.solution) < AT_NOISE
+            && self.error(&stage.solution) > AT_NOISE * self.error(&shorter.solution)
+    }
+
     fn is_lost(&self, stage: &Stage, shorter: &Stage) -> bool {
         let errors = self.errors(&stage.solution).into_iter().zip(self.errors(&shorter.solution));
         errors
@@ -78,6 +90,10 @@ impl Fitter<'_, '_> {
         for (level, &horizon) in horizons.iter().enumerate().skip(1) {
             let mut longer = self.stage(&stage.solution.parameters, spans, horizon, Some(&stage));
             self.refine(&mut longer, spans, level == 1 || self.scan_rounds() > 1);
+            if self.has_slipped(&longer, &stage) {
+                errors.resize(horizons.len(), errors[level - 1]);
+                break;
+            }
             errors.push(self.error(&longer.solution));
             if self.is_lost(&longer, &stage) {
                 errors.resize(horizons.len(), errors[level]);
@@ -87,7 +103,7 @@ impl Fitter<'_, '_> {
         }
         log::debug!("errors {errors:.3?} at {:.5?}", stage.solution.parameters);
         let score = mean(errors.iter().rev().take(2).map(|error| error.ln()));
-        let at_noise = errors.iter().all(|error| *error < AT_NOISE) && self.is_at_noise(&stage.solution);
+        let at_noise = errors.iter().rev().take(2).all(|error| *error < AT_NOISE) && self.is_at_noise(&stage.solution);
         Climb { stage, score, at_noise }
     }
 
@@ -97,13 +113,17 @@ impl Fitter<'_, '_> {
         let climb = |start: usize| {
             // Short intervals leave hidden states so free that they may lead astray, so every other fit passes them over.
             let skipped = if start % 2 == 1 { horizons.len().saturating_sub(2) } else { 0 };
-            self.climb(&scatter(guess, self.ranges, scattered, start.saturating_sub(1)), spans, &horizons[skipped..])
+            self.climb(&self.scatter(guess, scattered, start.saturating_sub(1)), spans, &horizons[skipped..])
         };
         let mut climbs: Vec<Climb> = Vec::new();
         for first in (0..if scattered.is_empty() { BATCH } else { most.max(BATCH) }).step_by(BATCH) {
             climbs.par_extend((first..first + BATCH).into_par_iter().map(climb));
-            let best = climbs.iter().map(|climb| climb.score).fold(f64::INFINITY, f64::min);
-            let agreeing = climbs.iter().filter(|climb| climb.score < best + SAME_ERROR).count();
+            let best = least_by(&climbs, |climb| climb.score).expect("errors are never NaN");
+            let agrees = |climb: &&Climb| {
+                let ratio = self.error(&climb.stage.solution) / self.error(&best.stage.solution);
+                climb.stage.horizon == best.stage.horizon && ratio.ln().abs() < SAME_ERROR
+            };
+            let agreeing = climbs.iter().filter(agrees).count();
             if agreeing >= AGREEING || climbs.iter().any(|climb| climb.at_noise) {
                 break;
             }
@@ -115,8 +135,9 @@ impl Fitter<'_, '_> {
     pub fn search(&self, rough: &Fitter, guess: &[f64], scattered: &[usize]) -> (Stage, bool) {
         let spans = self.samples.spans();
         let attempt = |guess: &[f64], most: usize, length: usize| {
-            let found = rough.explore(guess, scattered, &subset(&spans, most, length), MOST_STARTS);
-            let is_all = rows(&spans) <= most;
+            let is_all = rows(&spans) as f64 <= NEARLY_ALL * most as f64;
+            let searched = if is_all { spans.clone() } else { subset(&spans, most, length) };
+            let found = rough.explore(guess, scattered, &searched, MOST_STARTS);
             let horizons = self.horizons(&spans);
             let first = horizons.partition_point(|rows| *rows <= found.stage.horizon / 4).saturating_sub(1);
             let whole = if is_all {
@@ -141,23 +162,32 @@ impl Fitter<'_, '_> {
         let converged = self.improve(&mut stage, THOROUGH);
         (stage, converged)
     }
-}
 
-/// The first values of try number `point`. The first is the `guess`, and the others fill the ranges evenly, by the
-/// additive recurrence of Roberts (2018), which begins in the middle.
-fn scatter(guess: &[f64], ranges: &[Range], scattered: &[usize], point: usize) -> Vec<f64> {
-    /// The iteration for the generalised golden ratio gains a bit each time.
-    const ROUNDS: usize = 50;
-    let ratio = (0..ROUNDS).fold(2.0_f64, |ratio, _| (1.0 + ratio).powf(1.0 / (scattered.len() + 1) as f64));
-    let mut values = guess.to_vec();
-    for (&index, axis) in scattered.iter().zip(1..).filter(|_| point > 0) {
-        let (range, share) = (ranges[index], (0.5 + (point - 1) as f64 * ratio.powi(-axis)).fract());
-        let [low, high] = [range.low, range.high].map(|bound| range.coordinate(bound));
-        values[index] = match (high - low).is_finite() {
-            true => range.value(low + share * (high - low)),
-            false if range.is_erratic => guess[index],
-            false => (guess[index] * SCATTER.powf(2.0 * share - 1.0)).clamp(range.low, range.high),
-        };
+    /// The first values of try number `point`. The first is the `guess`, and the others fill the ranges evenly, by the
+    /// additive recurrence of Roberts (2018), which begins in the middle.
+    fn scatter(&self, guess: &[f64], scattered: &[usize], point: usize) -> Vec<f64> {
+        /// The iteration for the generalised golden ratio gains a bit each time.
+        const ROUNDS: usize = 50;
+        let ratio = (0..ROUNDS).fold(2.0_f64, |ratio, _| (1.0 + ratio).powf(1.0 / (scattered.len() + 1) as f64));
+        let mut values = guess.to_vec();
+        for (&index, axis) in scattered.iter().zip(1..).filter(|_| point > 0) {
+            let (range, share) = (self.ranges[index], (0.5 + (point - 1) as f64 * ratio.powi(-axis)).fract());
+            let [low, high] = [range.low, range.high].map(|bound| range.coordinate(bound));
+            let (around, side) = (|size: f64, share: f64| size * SCATTER.powf(2.0 * share - 1.0), 2.0 * share - 1.0);
+            let value = if (high - low).is_finite() {
+                range.value(low + share * (high - low))
+            } else if let Some([least, most]) = self.crossed_between(index) {
+                least + share * (most - least)
+            } else if self.is_delay(index) {
+                share * 2.0 * range.size
+            } else if guess[index] == 0.0 {
+                let sign = if range.low == 0.0 { 1.0 } else { side };
+                around(self.natural_size(index), side.abs()).copysign(sign)
+            } else {
+                around(guess[index], share)
+            };
+            values[index] = value.clamp(range.low, range.high);
+        }
+        values
     }
-    values
 }

@@ -20,6 +20,8 @@ pub(crate) struct Engine<'a> {
     pub signals: Vec<VarId>,
     /// The range of each variable.
     pub sizes: Vec<f64>,
+    /// The states that begin each trace at the model's start. All others are estimated.
+    pub known: Vec<VarId>,
     /// Its code for each set of parameters that were 0.
     codes: Mutex<Vec<(Vec<bool>, Arc<Code<'a>>)>>,
 }
@@ -69,7 +71,7 @@ impl Settings {
 
 impl<'a> Engine<'a> {
     pub fn new(automaton: &'a Automaton, sizes: Vec<f64>) -> Self {
-        Self { automaton, signals: automaton.variables.measured(), sizes, codes: Mutex::default() }
+        Self { automaton, signals: automaton.variables.measured(), sizes, known: Vec::new(), codes: Mutex::default() }
     }
 
     /// A simulator at these `values`. Terms whose parameter is 0, and not `free`, are left out.

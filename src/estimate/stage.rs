@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::samples::{Samples, Span};
+use super::scales::stamp;
 use super::scenario::sample;
 use super::shooting::{Engine, Interval, Settings, Shooting, Unknown};
 use crate::expr::VarId;
@@ -26,6 +27,8 @@ const AS_GOOD: f64 = 1.3;
 const CLEARLY_BETTER: f64 = 0.9;
 /// At most this many locations are tried for one interval.
 const MOST_LOCATIONS: usize = 8;
+/// And this many phases of a controller's scan.
+const MOST_PHASES: usize = 10;
 /// The noise is known to about 5%, so residuals within this factor of it may be nothing else.
 pub(crate) const AT_NOISE: f64 = 1.2;
 /// Residuals that are nothing but noise have no more redundancy than this.
@@ -74,8 +77,10 @@ impl<'e, 'a> Fitter<'e, 'a> {
         let least = (ROWS_AN_UNKNOWN * unknowns).max(self.samples.time_scale / SHARE_OF_TIME_SCALE);
         let levels = (1..).take_while(|level| longest / GROWTH.pow(*level) >= least).count() as u32;
         // Each is a multiple of the one before, so that its intervals begin where shorter ones did.
-        let shortest = longest.div_ceil(GROWTH.pow(levels));
-        (0..=levels).map(|level| shortest * GROWTH.pow(level)).collect()
+        let parts = (longest / GROWTH.pow(levels) / least).max(1);
+        let shortest = longest.div_ceil(parts * GROWTH.pow(levels));
+        let longer = (0..=levels).map(|level| parts * shortest * GROWTH.pow(level));
+        (parts > 1).then_some(shortest).into_iter().chain(longer).collect()
     }
 
     /// Calls `work` with the solver of these intervals.
@@ -126,6 +131,12 @@ impl<'e, 'a> Fitter<'e, 'a> {
             ((span.rows.end.saturating_sub(first) + horizon / 2) / horizon).max(usize::from(first < span.rows.end));
         let mut simulator = self.engine.simulator(values, &[], self.settings);
         let mut carried = RunState::new(automaton.start.location, automaton.start.values.clone());
+        let (now, began) = (trace.time()[first.min(trace.rows() - 1)], trace.time()[0]);
+        stamp(automaton, &mut carried.values, now);
+        if automaton.timing == Timing::Sampled {
+            let slack = 0.5 * self.samples.spacing.min(automaton.period);
+            carried.until_check = (began - now + slack).rem_euclid(automaton.period) - slack;
+        }
         let (mut intervals, mut usual) = (Vec::new(), earlier.map_or(1.0, |earlier| self.error(&earlier.solution)));
         for index in 0..count {
             let row = first + index * horizon;
@@ -138,11 +149,24 @@ impl<'e, 'a> Fitter<'e, 'a> {
                 known.filter(|_| index > 0).map(|_| continued.clone()).into_iter().collect();
             let locations = (0..automaton.locations.len()).map(LocationId);
             let elsewhere = locations.filter(|location| *location != best.interval.state.location);
-            let elsewhere = elsewhere.map(|location| RunState::new(location, best.interval.state.values.clone()));
+            let elsewhere = elsewhere.map(|location| {
+                let mut state = RunState::new(location, best.interval.state.values.clone());
+                state.until_check = best.interval.state.until_check;
+                stamp(automaton, &mut state.values, trace.time()[row]);
+                state
+            });
             let staying = elsewhere.filter(|state| !simulator.leaves_at_once(state, trace, row));
             others.extend(staying.take(MOST_LOCATIONS));
             for state in others {
                 if best.error > AS_GOOD * usual.max(1.0) {
+                    let other = begin(state);
+                    best = if other.error < CLEARLY_BETTER * best.error { other } else { best };
+                }
+            }
+            for until_check in self.phases() {
+                if best.error > AS_GOOD * usual.max(1.0) {
+                    let mut state = best.interval.state.clone();
+                    state.until_check = until_check;
                     let other = begin(state);
                     best = if other.error < CLEARLY_BETTER * best.error { other } else { best };
                 }
@@ -154,6 +178,14 @@ impl<'e, 'a> Fitter<'e, 'a> {
             intervals.push(best.interval);
         }
         intervals
+    }
+
+    /// The times until the next check to try, if a controller scans more slowly than the rows come.
+    fn phases(&self) -> impl Iterator<Item = f64> {
+        let automaton = self.engine.automaton;
+        let rows = (automaton.period / self.samples.spacing).round() as usize;
+        let count = if automaton.timing == Timing::Sampled && rows > 1 { rows.min(MOST_PHASES) } else { 0 };
+        (0..count).map(move |phase| automaton.period * phase as f64 / count as f64)
     }
 
     /// `state` with what the measurements say of a row.
@@ -174,13 +206,15 @@ impl<'e, 'a> Fitter<'e, 'a> {
         guess
     }
 
-    fn interval(&self, trace: usize, row: usize, last: usize, state: RunState) -> Interval {
+    fn interval(&self, trace: usize, row: usize, last: usize, mut state: RunState) -> Interval {
         let automaton = self.engine.automaton;
         let variables = &automaton.variables;
+        let known = if row == lead_in(variables) { &self.engine.known[..] } else { &[] };
+        known.iter().for_each(|id| state.values[id.0] = automaton.start.values[id.0]);
         let is_unknown = |id: &VarId| {
             // The oldest past sample drops out before the next row reads it.
             let is_read = automaton.timing != Timing::Discrete || variables.past(*id).is_some();
-            variables[variables.signal(*id).0].role == Role::State && is_read
+            variables[variables.signal(*id).0].role == Role::State && is_read && !known.contains(id)
         };
         let is_timed =
             automaton.edges_from(state.location).any(|(_, edge)| edge.guard.variables().contains(&Variables::DWELL));

@@ -4,6 +4,7 @@ use nalgebra::DMatrix;
 
 use super::shooting::Interval;
 use super::stage::{Fitter, Stage};
+use crate::numeric::least_squares::Factor;
 
 /// A direction is undetermined if its standard error is above this share of the parameters' sizes.
 const LOOSE: f64 = 0.25;
@@ -11,6 +12,8 @@ const LOOSE: f64 = 0.25;
 const SINGULAR: f64 = 1e-7;
 /// A parameter takes part in such a direction if it has this share of the largest component.
 const INVOLVED: f64 = 0.05;
+/// It must also move along it by this share of its own size, or the traces determine it well enough.
+const MOVES: f64 = 0.1;
 /// The priors on the starts only steady the fit. They are widened by this factor, so as not to pass for evidence.
 const WIDENING: f64 = 1e3;
 
@@ -26,10 +29,7 @@ pub(crate) struct Uncertainty {
 impl Fitter<'_, '_> {
     /// The uncertainty of a stage that has converged. A threshold that the rows only bracket is moved to the middle.
     pub fn uncertainty(&self, stage: &mut Stage) -> Uncertainty {
-        let mut intervals: Vec<Interval> = stage.intervals.clone();
-        let priors = intervals.iter_mut().flat_map(|interval| &mut interval.unknowns).flat_map(|each| &mut each.prior);
-        priors.for_each(|prior| prior.spread *= WIDENING);
-        let factor = self.solve(&intervals, |solver| solver.reduced(&stage.solution, self.free).0);
+        let factor = self.solve(&without_priors(stage), |solver| solver.reduced(&stage.solution, self.free).0);
         let count = self.free.len();
         let is_level = |column: &usize| factor.matrix().column(*column).iter().all(|entry| *entry == 0.0);
         let (level, smooth): (Vec<usize>, Vec<usize>) = (0..count).partition(is_level);
@@ -49,8 +49,9 @@ impl Fitter<'_, '_> {
             let svd = scaled.svd(false, true);
             let (singular, directions) = (svd.singular_values, svd.v_t.expect("it was asked for"));
             let is_loose = |k: &usize| singular[*k] < (1.0 / LOOSE).max(SINGULAR * singular.max());
-            for direction in (0..singular.len()).filter(is_loose).map(|k| directions.row(k)) {
-                let involved = (0..indices.len()).filter(|&j| direction[j].abs() > INVOLVED * direction.amax());
+            for k in (0..singular.len()).filter(is_loose) {
+                let least = (INVOLVED * directions.row(k).amax()).max(MOVES * singular[k].min(1.0 / LOOSE));
+                let involved = (0..indices.len()).filter(|&j| directions[(k, j)].abs() > least);
                 found.join(involved.map(|j| indices[j]).collect());
             }
             for (j, &index) in indices.iter().enumerate() {
@@ -70,9 +71,30 @@ impl Fitter<'_, '_> {
                 _ => found.undetermined.push(vec![index]),
             }
         }
+        found.undetermined.retain(|group| !group.is_empty());
         found.undetermined.sort();
         found
     }
+
+    /// The standard error of one of the first interval's unknowns, if the traces determine it.
+    pub fn error_of_start(&self, stage: &Stage, unknown: usize) -> Option<f64> {
+        let blocks = self.solve(&without_priors(stage), |solver| solver.reduced(&stage.solution, self.free).1);
+        let (first, shared) = (blocks[0].matrix(), self.free.len() + 1);
+        let others = blocks[1..].iter().map(|block| block.without_leading(block.matrix().ncols() - shared));
+        let mut both = first.clone().insert_rows(0, shared, 0.0);
+        let evidence = Factor::stack(shared, &others.collect::<Vec<_>>());
+        both.view_mut((0, first.ncols() - shared), (shared, shared)).copy_from(evidence.matrix());
+        let error = Factor::of(both).solve_all(first.ncols() - 1, first.ncols() - 1).errors[unknown];
+        let size = self.engine.sizes[stage.intervals[0].unknowns[unknown].id.0];
+        Some(error * stage.solution.residuals.redundancy().sqrt()).filter(|error| *error > 0.0 && *error < size)
+    }
+}
+
+fn without_priors(stage: &Stage) -> Vec<Interval> {
+    let mut intervals = stage.intervals.clone();
+    let priors = intervals.iter_mut().flat_map(|interval| &mut interval.unknowns).flat_map(|each| &mut each.prior);
+    priors.for_each(|prior| prior.spread *= WIDENING);
+    intervals
 }
 
 impl Uncertainty {

@@ -29,6 +29,16 @@ pub(super) fn map_graph(modes: &mut [Mode], edges: &mut [Edge], change: &mut imp
     }
 }
 
+/// Puts values in place of parameters in the guards, and makes thresholds of them.
+pub(super) fn bind_guards(edges: &mut [Edge], value: &impl Fn(&Parameter) -> Option<Expr>) {
+    for inequality in edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
+        if inequality.value.parameters().into_iter().any(|parameter| value(parameter).is_some()) {
+            inequality.value = inequality.value.substitute_parameters(value);
+            inequality.gather_constants();
+        }
+    }
+}
+
 impl Definition {
     /// Every expression: those of the flows, the guards, the resets and the dead times.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
@@ -55,12 +65,7 @@ impl Definition {
     /// Puts values in place of the parameters that `binds` picks.
     pub(crate) fn bind_some(&mut self, binds: impl Fn(&Parameter) -> bool) {
         let value = |parameter: &Parameter| binds(parameter).then_some(Expr::Const(parameter.value));
-        for inequality in self.edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
-            if inequality.value.parameters().into_iter().any(|parameter| binds(parameter)) {
-                inequality.value = inequality.value.substitute_parameters(&value);
-                inequality.gather_constants();
-            }
-        }
+        bind_guards(&mut self.edges, &value);
         self.map_expressions(|expr| expr.substitute_parameters(&value));
         self.parameters.retain(|parameter| !binds(parameter));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bind::{map_equations, map_graph, replaced};
+use super::bind::{bind_guards, map_equations, map_graph, replaced};
 use super::layout::Layout;
 use super::{
     Accuracy, Automaton, Bounds, Definition, Edge, Equation, Location, LocationId, Mode, Start, Timing, Variables,
@@ -110,6 +110,14 @@ impl Network {
         map_equations(&mut self.shared, &mut change);
         self.parts.iter_mut().for_each(|part| map_graph(&mut part.modes, &mut part.edges, &mut change));
         self.variables.map_delays(&mut change);
+    }
+
+    /// Puts values in place of the parameters that `binds` picks.
+    pub(crate) fn bind_some(&mut self, binds: impl Fn(&Parameter) -> bool) {
+        let value = |parameter: &Parameter| binds(parameter).then_some(Expr::Const(parameter.value));
+        self.parts.iter_mut().for_each(|part| bind_guards(&mut part.edges, &value));
+        self.map_expressions(|expr| expr.substitute_parameters(&value));
+        self.parameters.retain(|parameter| !binds(parameter));
     }
 
     /// Replaces the parameters that have the names of `new` ones.

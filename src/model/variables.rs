@@ -95,7 +95,7 @@ impl Variables {
     }
 
     /// Rewrites the dead time of each delayed input.
-    pub(super) fn map_delays(&mut self, change: &mut impl FnMut(&Expr) -> Expr) {
+    pub(crate) fn map_delays(&mut self, change: &mut impl FnMut(&Expr) -> Expr) {
         for (id, of, delay) in self.clone().delayed() {
             let delay = change(delay);
             (self.0[id.0].name, self.0[id.0].delay) = (self.delayed_name(of, &delay), Some(delay));

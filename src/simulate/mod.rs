@@ -22,3 +22,4 @@ pub(crate) use stepper::{Dynamics, Stepper};
 
 // A run of a scenario begins with an estimate, but users look for it here.
 pub use crate::estimate::{Estimate, Estimator, Outset, Run, check_scenario, simulate};
+pub(crate) use simulator::value_at;

@@ -343,7 +343,7 @@ impl<'a> Simulator<'a> {
 }
 
 /// The value of an expression that reads no variable, with the automaton's parameters at `values`.
-pub(super) fn value_at(automaton: &Automaton, expr: &Expr, values: &[f64]) -> f64 {
+pub(crate) fn value_at(automaton: &Automaton, expr: &Expr, values: &[f64]) -> f64 {
     let index = |parameter: &Parameter| automaton.parameters.iter().position(|each| each.name == parameter.name);
     expr.substitute_parameters(&|parameter| Some(Expr::Const(values[index(parameter)?]))).eval(&[])
 }

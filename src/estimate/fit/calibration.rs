@@ -51,12 +51,16 @@ pub struct SignalFit {
     pub after: f64,
     /// What its noise alone would leave.
     pub noise: f64,
+    /// How many samples lie so far off that the fit all but ignored them. 0 unless they make up most of the error.
+    pub outliers: usize,
 }
 
 impl Calibration {
     /// Takes what was before from an earlier fit, whose result this one began with.
     pub(crate) fn continue_from(&mut self, earlier: &Self) {
-        self.parameters.iter_mut().zip(&earlier.parameters).for_each(|(new, old)| new.guess = old.guess);
+        for new in &mut self.parameters {
+            new.guess = earlier.parameters.iter().find(|old| old.name == new.name).map_or(new.guess, |old| old.guess);
+        }
         self.signals.iter_mut().zip(&earlier.signals).for_each(|(new, old)| new.before = old.before);
     }
 }
@@ -99,9 +103,18 @@ impl fmt::Display for Calibration {
         let mut warnings = Vec::new();
         for group in &self.undetermined {
             warnings.push(match &group[..] {
-                [_] => format!("the traces hardly depend on {}, so its value means little.", names(group)),
+                [_] if self.hidden.is_empty() => {
+                    format!("the traces hardly depend on {}, so its value means little.", names(group))
+                }
+                [_] => format!(
+                    "the traces hardly depend on {}, or a hidden start makes up for it. Its value means little.",
+                    names(group)
+                ),
                 _ => format!("the traces can't tell {} apart. Fix one of them with --fix.", names(group)),
             });
+        }
+        for SignalFit { name, outliers, .. } in self.signals.iter().filter(|each| each.outliers > 0) {
+            warnings.push(format!("{outliers} of the samples of `{name}` lie far off, and hardly count in the fit."));
         }
         for each in self.parameters.iter().filter(|each| each.on_bound) {
             warnings.push(format!(

@@ -2,30 +2,41 @@
 
 use std::sync::Arc;
 
-use crate::expr::{Expr, Parameter};
-use crate::model::{Definition, Equation, Inequality, Variables};
+use crate::expr::{Expr, Parameter, VarId};
+use crate::model::{Equation, Inequality, Network, Part, Timing, Variables};
 
 /// The parameters that stand for numbers.
+#[derive(Default)]
 pub(super) struct Lifted {
-    /// How many parameters the model had before them.
-    pub first: usize,
+    /// What their names begin with, and no other name does.
+    prefix: String,
     /// Where each stands, in words.
-    pub places: Vec<String>,
+    places: Vec<String>,
+}
+
+impl Lifted {
+    /// Where a parameter stands, if it is one of these.
+    pub fn place(&self, parameter: &Parameter) -> Option<&String> {
+        self.places.get(parameter.name.strip_prefix(&self.prefix)?.parse::<usize>().ok()?)
+    }
 }
 
 struct Lifter<'a> {
     variables: &'a Variables,
-    parameters: Vec<Arc<Parameter>>,
-    places: Vec<String>,
+    terms: &'a [VarId],
+    timing: Timing,
+    /// Whether a number needs a standard error to be lifted.
+    only_learned: bool,
+    parameters: &'a mut Vec<Arc<Parameter>>,
+    lifted: Lifted,
 }
 
 impl Lifter<'_> {
-    /// The name is no identifier, so that it is none of the model's.
     fn parameter(&mut self, value: f64, standard_error: Option<f64>, place: String) -> Expr {
-        let parameter =
-            Arc::new(Parameter { standard_error, ..Parameter::new(format!("#{}", self.places.len()), value) });
+        let name = format!("{}{}", self.lifted.prefix, self.lifted.places.len());
+        let parameter = Arc::new(Parameter { standard_error, ..Parameter::new(name, value) });
         self.parameters.push(parameter.clone());
-        self.places.push(place);
+        self.lifted.places.push(place);
         Expr::Param(parameter)
     }
 
@@ -50,62 +61,91 @@ impl Lifter<'_> {
         }
         sum
     }
-}
 
-/// Lifts every number. Where the model has parameters of its own to fit, it lifts only those that were learned.
-pub(super) fn lift(definition: &mut Definition, only_learned: bool) -> Lifted {
-    let Definition { variables, modes, edges, locations, timing, .. } = definition;
-    let mut lifter = Lifter { variables, parameters: Vec::new(), places: Vec::new() };
-    let mut lift = |equation: &mut Equation, place: String| {
-        if !only_learned || !equation.standard_errors.is_empty() {
+    fn equation(&mut self, equation: &mut Equation, place: &str) {
+        let is_flag = self.terms.contains(&equation.target) && equation.value == Expr::Const(1.0);
+        if !(self.only_learned || is_flag) || !equation.standard_errors.is_empty() {
             let errors = std::mem::take(&mut equation.standard_errors);
-            equation.value = lifter.sum(equation.value.terms(), &errors, &place);
-        }
-    };
-    for mode in modes {
-        for equation in &mut mode.flow {
-            lift(equation, format!("{}, {}", mode.name, variables.flow_side(equation.target, *timing)));
+            equation.value = self.sum(equation.value.terms(), &errors, place);
         }
     }
-    let name = |from: usize, to: usize| format!("{} -> {}", locations[from].name, locations[to].name);
-    for edge in edges.iter_mut() {
-        for equation in &mut edge.reset {
-            lift(equation, format!("{}, new {}", name(edge.from.0, edge.to.0), variables[equation.target].name));
+
+    fn flow(&mut self, flow: &mut [Equation], place: &str) {
+        for equation in flow {
+            self.equation(equation, &format!("{place}{}", self.variables.flow_side(equation.target, self.timing)));
         }
     }
-    // Inequalities on one border move together.
-    let mut borders: Vec<(Inequality, Expr)> = Vec::new();
-    for edge in edges {
-        let place = name(edge.from.0, edge.to.0);
-        let inequalities = edge.guard.0.iter_mut().flatten().filter(|each| each.value.parameters().is_empty());
-        for inequality in inequalities.filter(|each| !only_learned || each.standard_error.is_some()) {
-            let is_same = |(known, _): &&(Inequality, Expr)| {
-                (&known.value, known.threshold) == (&inequality.value, inequality.threshold)
-            };
-            let margin = borders.iter().find(is_same).map(|(_, margin)| margin.clone()).unwrap_or_else(|| {
-                // The first weight sets the scale of the rest.
-                let mut terms = inequality.value.terms();
-                let others = lifter.sum(terms.split_off(terms.len().min(1)), &[], &format!("{place}, guard"));
-                let text = format!("{place}: threshold of {}", variables.print(&inequality.value));
-                Expr::weighted_sum(terms) + others
-                    - lifter.parameter(inequality.threshold, inequality.standard_error, text)
-            });
-            borders.push((inequality.clone(), margin.clone()));
-            (inequality.value, inequality.threshold) = (margin, 0.0);
+
+    /// A threshold of 0 that was not learned tells a direction, and one on terms alone tells where a part is.
+    fn is_number(&self, inequality: &Inequality) -> bool {
+        let is_on_terms = inequality.value.variables().iter().all(|id| self.terms.contains(id));
+        let is_written = !self.only_learned && inequality.threshold != 0.0 && !is_on_terms;
+        inequality.value.parameters().is_empty() && (inequality.standard_error.is_some() || is_written)
+    }
+
+    fn part(&mut self, Part { modes, locations, edges, .. }: &mut Part, place: &str) {
+        modes.iter_mut().for_each(|mode| self.flow(&mut mode.flow, &format!("{place}{}, ", mode.name)));
+        // Inequalities on one border move together.
+        let mut borders: Vec<(Inequality, Expr)> = Vec::new();
+        for edge in edges {
+            let place = format!("{place}{} -> {}", locations[edge.from.0].name, locations[edge.to.0].name);
+            for equation in &mut edge.reset {
+                self.equation(equation, &format!("{place}, new {}", self.variables[equation.target].name));
+            }
+            for inequality in edge.guard.0.iter_mut().flatten() {
+                if self.is_number(inequality) {
+                    let is_same = |(known, _): &&(Inequality, Expr)| {
+                        (&known.value, known.threshold) == (&inequality.value, inequality.threshold)
+                    };
+                    let known = borders.iter().find(is_same).map(|(_, margin)| margin.clone());
+                    let margin = known.unwrap_or_else(|| self.margin(inequality, &place));
+                    borders.push((inequality.clone(), margin.clone()));
+                    (inequality.value, inequality.threshold) = (margin, 0.0);
+                }
+            }
         }
     }
-    let Lifter { parameters, places, .. } = lifter;
-    let first = definition.parameters.len();
-    definition.parameters.extend(parameters);
-    Lifted { first, places }
+
+    /// The left side of an inequality minus its threshold. The first weight sets the scale of the rest.
+    fn margin(&mut self, inequality: &Inequality, place: &str) -> Expr {
+        let mut terms = inequality.value.terms();
+        let others = self.sum(terms.split_off(terms.len().min(1)), &[], &format!("{place}, guard"));
+        let text = format!("{place}: threshold of {}", self.variables.print(&inequality.value));
+        Expr::weighted_sum(terms) + others - self.parameter(inequality.threshold, inequality.standard_error, text)
+    }
 }
 
-/// Puts the numbers back, each with its standard error.
-pub(super) fn lower(definition: &mut Definition) {
-    let is_lifted = |parameter: &Parameter| parameter.name.starts_with('#');
+/// Lifts every number. Where the model has named parameters to fit, it lifts only those that were learned.
+pub(super) fn lift(network: &mut Network) -> Lifted {
+    let Network { variables, terms, parameters, timing, shared, parts, .. } = network;
+    let mut prefix = "number_".to_owned();
+    let names = || variables.iter().map(|(_, each)| &each.name).chain(parameters.iter().map(|each| &each.name));
+    while names().any(|name| name.starts_with(&prefix)) {
+        prefix.push('n');
+    }
+    let (only_learned, written) = (parameters.iter().any(|parameter| !parameter.fixed), variables.clone());
+    let lifted = Lifted { prefix, places: Vec::new() };
+    let mut lifter = Lifter { variables: &written, terms, timing: *timing, only_learned, parameters, lifted };
+    lifter.flow(shared, "");
+    let has_several = parts.len() > 1;
+    for part in parts {
+        let place = if has_several { format!("{}, ", part.name) } else { String::new() };
+        lifter.part(part, &place);
+    }
+    variables.map_delays(&mut |delay: &Expr| match delay {
+        Expr::Const(time) if !only_learned => lifter.parameter(*time, None, format!("dead time {time}")),
+        _ => delay.clone(),
+    });
+    lifter.lifted
+}
+
+/// Puts the numbers back, each with its standard error. How far the old traces strayed says nothing of the new numbers,
+/// so those figures go.
+pub(super) fn lower(network: &mut Network, lifted: &Lifted) {
+    let is_lifted = |parameter: &Parameter| lifted.place(parameter).is_some();
     let value = |parameter: &Parameter| is_lifted(parameter).then_some(Expr::Const(parameter.value));
-    let flows = definition.modes.iter_mut().flat_map(|mode| &mut mode.flow);
-    for equation in flows.chain(definition.edges.iter_mut().flat_map(|edge| &mut edge.reset)) {
+    let lower = |equation: &mut Equation| {
+        equation.deviation = 0.0;
         if equation.value.parameters().into_iter().any(|parameter| is_lifted(parameter)) {
             let terms = equation.value.terms();
             let error = |(_, term): &(f64, Expr)| match term.parameters().first() {
@@ -116,12 +156,21 @@ pub(super) fn lower(definition: &mut Definition) {
             let summands =
                 terms.iter().flat_map(|(sign, term)| term.substitute_parameters(&value).scaled(*sign).terms());
             equation.value = Expr::weighted_sum(summands);
+            if equation.standard_errors.len() != equation.value.terms().len() {
+                equation.standard_errors.clear();
+            }
+        }
+    };
+    network.shared.iter_mut().for_each(lower);
+    for Part { modes, edges, .. } in &mut network.parts {
+        let flows = modes.iter_mut().flat_map(|mode| &mut mode.flow);
+        flows.chain(edges.iter_mut().flat_map(|edge| &mut edge.reset)).for_each(lower);
+        for inequality in edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
+            inequality.deviation = 0.0;
+            if let Some(threshold) = inequality.value.parameters().pop().filter(|parameter| is_lifted(parameter)) {
+                inequality.standard_error = threshold.standard_error;
+            }
         }
     }
-    for inequality in definition.edges.iter_mut().flat_map(|edge| edge.guard.0.iter_mut().flatten()) {
-        if let Some(threshold) = inequality.value.parameters().pop().filter(|parameter| is_lifted(parameter)) {
-            inequality.standard_error = threshold.standard_error;
-        }
-    }
-    definition.bind_some(is_lifted);
+    network.bind_some(is_lifted);
 }
