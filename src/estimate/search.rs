@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use super::samples::{Span, rows, subset};
+use super::shooting::Settings;
 use super::stage::{AT_NOISE, Fitter, Stage};
 use crate::model::Timing;
 use crate::numeric::solver::Stop;
@@ -82,6 +83,31 @@ impl Fitter<'_, '_> {
         }
     }
 
+    /// Better first values for a model of several modes. Wrong guards force wrong flows, and the two then hold each
+    /// other in place. So the flows are fitted alone, to intervals of a few rows that each stay in the location that
+    /// suits them, and the thresholds are then scanned.
+    fn flows_first(&self, values: &[f64], spans: &[Span]) -> Vec<f64> {
+        /// An interval has this many rows for each unknown of its start and one more, so that few hold a switch.
+        const ROWS_AN_UNKNOWN: usize = 3;
+        /// The locations are chosen and the flows fitted so many times in turn, as in k-means.
+        const ROUNDS: usize = 3;
+        let staying = Fitter { settings: Settings { follows_edges: false, ..self.settings }, ..*self };
+        let horizon = ROWS_AN_UNKNOWN * (self.engine.automaton.variables.memory().len() + 1);
+        let mut stage = staying.stage(values, spans, horizon, None);
+        for _ in 1..ROUNDS {
+            staying.improve(&mut stage, BRIEF);
+            stage = staying.stage(&stage.solution.parameters, spans, horizon, None);
+        }
+        staying.improve(&mut stage, BRIEF);
+        let Stage { intervals, solution, .. } = &mut stage;
+        *solution = self.solve(intervals, |solver| solver.begin(solution.parameters.clone(), solution.starts.clone()));
+        // A threshold that was scanned while another was far off is scanned again.
+        for _ in 0..2 {
+            self.scan(&mut stage, self.scan_rounds());
+        }
+        stage.solution.parameters
+    }
+
     /// Fits at each of `horizons` in turn, from these `values`.
     pub fn climb(&self, values: &[f64], spans: &[Span], horizons: &[usize]) -> Climb {
         let mut stage = self.stage(values, spans, horizons[0], None);
@@ -113,7 +139,13 @@ impl Fitter<'_, '_> {
         let climb = |start: usize| {
             // Short intervals leave hidden states so free that they may lead astray, so every other fit passes them over.
             let skipped = if start % 2 == 1 { horizons.len().saturating_sub(2) } else { 0 };
-            self.climb(&self.scatter(guess, scattered, start.saturating_sub(1)), spans, &horizons[skipped..])
+            let mut values = self.scatter(guess, scattered, start.saturating_sub(1));
+            // Where guards give no derivatives, the flows come first in half of the fits, and elsewhere in a quarter.
+            let (automaton, has_flat_guards) = (self.engine.automaton, self.scan_rounds() > 1);
+            if automaton.modes.len() > 1 && (start % 4 == 2 || has_flat_guards && start % 2 == 0) {
+                values = self.flows_first(&values, spans);
+            }
+            self.climb(&values, spans, &horizons[skipped..])
         };
         let mut climbs: Vec<Climb> = Vec::new();
         for first in (0..if scattered.is_empty() { BATCH } else { most.max(BATCH) }).step_by(BATCH) {
@@ -124,7 +156,10 @@ impl Fitter<'_, '_> {
                 climb.stage.horizon == best.stage.horizon && ratio.ln().abs() < SAME_ERROR
             };
             let agreeing = climbs.iter().filter(agrees).count();
-            if agreeing >= AGREEING || climbs.iter().any(|climb| climb.at_noise) {
+            // Many fits agree on a flat line.
+            let mut errors = self.errors(&best.stage.solution).into_iter().zip(&self.samples.signals);
+            let follows = errors.any(|(error, signal)| error < LOST * signal.deviation);
+            if agreeing >= AGREEING && follows || climbs.iter().any(|climb| climb.at_noise) {
                 break;
             }
         }

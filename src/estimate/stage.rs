@@ -155,7 +155,8 @@ impl<'e, 'a> Fitter<'e, 'a> {
                 stamp(automaton, &mut state.values, trace.time()[row]);
                 state
             });
-            let staying = elsewhere.filter(|state| !simulator.leaves_at_once(state, trace, row));
+            let may_wait = !self.settings.follows_edges || self.phases().next().is_some();
+            let staying = elsewhere.filter(|state| may_wait || !simulator.leaves_at_once(state, trace, row));
             others.extend(staying.take(MOST_LOCATIONS));
             for state in others {
                 if best.error > AS_GOOD * usual.max(1.0) {
@@ -163,7 +164,7 @@ impl<'e, 'a> Fitter<'e, 'a> {
                     best = if other.error < CLEARLY_BETTER * best.error { other } else { best };
                 }
             }
-            for until_check in self.phases() {
+            for until_check in self.phases().filter(|_| self.settings.follows_edges) {
                 if best.error > AS_GOOD * usual.max(1.0) {
                     let mut state = best.interval.state.clone();
                     state.until_check = until_check;
