@@ -3,11 +3,16 @@
 use super::scenario::sample;
 use super::stage::Fitter;
 use crate::expr::{Expr, VarId};
-use crate::model::Variables;
+use crate::model::{Role, Variables};
 use crate::numeric::{extremes, mean, spread};
 
 /// The rows of each trace that are looked at: enough to come near each signal's extremes.
 const ROWS: usize = 100;
+
+/// The variable whose column shows the values of `id`: a past sample takes those of its signal.
+fn logged(variables: &Variables, id: VarId) -> VarId {
+    if matches!(variables[id].role, Role::Past { .. }) { variables.signal(id).0 } else { id }
+}
 
 impl Fitter<'_, '_> {
     fn reads(&self, expr: &Expr, index: usize) -> bool {
@@ -21,10 +26,12 @@ impl Fitter<'_, '_> {
 
     /// The variables at some rows. One that no column holds is a whole range away from its start.
     fn some_rows(&self) -> impl Iterator<Item = Vec<f64>> {
-        let start = &self.engine.automaton.start.values;
+        let (start, variables) = (&self.engine.automaton.start.values, &self.engine.automaton.variables);
         self.samples.traces.iter().flat_map(move |trace| {
             spread(trace.rows(), ROWS).map(move |row| {
-                let value = |id: usize| sample(trace, VarId(id), row).unwrap_or(start[id] + self.engine.sizes[id]);
+                let value = |id: usize| {
+                    sample(trace, logged(variables, VarId(id)), row).unwrap_or(start[id] + self.engine.sizes[id])
+                };
                 (0..start.len()).map(value).collect()
             })
         })
@@ -35,7 +42,7 @@ impl Fitter<'_, '_> {
     pub fn crossed_between(&self, index: usize) -> Option<[f64; 2]> {
         let automaton = self.engine.automaton;
         let (parameter, variables) = (&automaton.parameters[index], &automaton.variables);
-        let has_column = |id: &VarId| *id == Variables::TIME || variables[*id].column.is_some();
+        let has_column = |id: &VarId| *id == Variables::TIME || variables[logged(variables, *id)].column.is_some();
         let mut inequalities = automaton.edges.iter().flat_map(|edge| edge.guard.inequalities());
         let (inequality, slope) = inequalities.find_map(|each| {
             let is_plain = self.reads(&each.value, index) && each.value.variables().iter().all(has_column);

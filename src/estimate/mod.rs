@@ -14,6 +14,8 @@ mod scenario;
 pub(crate) mod search;
 pub(crate) mod shooting;
 pub(crate) mod stage;
+#[cfg(test)]
+mod tests;
 pub(crate) mod uncertainty;
 mod warmup;
 

@@ -1,10 +1,12 @@
 //! The traces that a model is fitted to, with the scales of their signals.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::noise::Noise;
 use crate::Trace;
 use crate::expr::VarId;
+use crate::model::Variables;
 use crate::numeric::{mean, median, size, spread};
 
 /// No residual below this share of a signal's range is told from zero: it is the accuracy of a long run.
@@ -46,7 +48,7 @@ impl<'a> Samples<'a> {
         let signal = |&id: &VarId| {
             let samples = || traces.iter().flat_map(|trace| trace.column(id)).copied();
             let (size, centre) = (size(samples()), mean(samples()));
-            let noise = Noise::estimate(&borrowed, id).at(centre).max(RESOLUTION * size);
+            let noise = noise(traces, id).at(centre).max(RESOLUTION * size);
             Signal { id, noise, size, deviation: mean(samples().map(|x| (x - centre).powi(2))).sqrt() }
         };
         let signals = measured.iter().map(signal).collect();
@@ -66,6 +68,21 @@ impl<'a> Samples<'a> {
     pub fn spans(&self) -> Vec<Span> {
         self.traces.iter().enumerate().map(|(trace, each)| Span { trace, rows: 0..each.rows() }).collect()
     }
+}
+
+/// A signal's noise, from the rows that hold it. One that is logged in every other row has no two in a row.
+fn noise(traces: &[Trace], id: VarId) -> Noise {
+    fn without_gaps(trace: &Trace, id: VarId) -> Cow<'_, Trace> {
+        if !trace.column(id).iter().any(|sample| sample.is_nan()) {
+            return Cow::Borrowed(trace);
+        }
+        let mut columns = vec![Vec::new(); id.0 + 1];
+        let rows = trace.time().iter().zip(trace.column(id)).filter(|(_, sample)| !sample.is_nan());
+        (columns[Variables::TIME.0], columns[id.0]) = rows.map(|(time, sample)| (*time, *sample)).unzip();
+        Cow::Owned(Trace::from_columns(trace.name.clone(), columns))
+    }
+    let traces: Vec<_> = traces.iter().map(|trace| without_gaps(trace, id)).collect();
+    Noise::estimate(&traces.iter().map(Cow::as_ref).collect::<Vec<_>>(), id)
 }
 
 /// The median time between rows. Never 0.

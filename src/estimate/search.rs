@@ -187,6 +187,14 @@ impl Fitter<'_, '_> {
             let again = attempt(&whole.stage.solution.parameters, MORE_ROWS * SEARCH_ROWS, MORE_ROWS * SPAN_ROWS).1;
             whole = if again.score < whole.score { again } else { whole };
         }
+        if !whole.at_noise && rows(&spans) <= MORE_ROWS * SEARCH_ROWS {
+            // A threshold that few switches show, and the first location of a trace, were chosen for other values.
+            let mut again = whole.stage.clone();
+            rough.refine(&mut again, &spans, true);
+            if rough.error(&again.solution) < rough.error(&whole.stage.solution) {
+                whole.stage = again;
+            }
+        }
         self.finish(whole.stage)
     }
 

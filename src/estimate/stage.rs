@@ -159,7 +159,7 @@ impl<'e, 'a> Fitter<'e, 'a> {
             let staying = elsewhere.filter(|state| may_wait || !simulator.leaves_at_once(state, trace, row));
             others.extend(staying.take(MOST_LOCATIONS));
             for state in others {
-                if best.error > AS_GOOD * usual.max(1.0) {
+                if best.error > AS_GOOD * usual.max(1.0) || !self.settings.follows_edges {
                     let other = begin(state);
                     best = if other.error < CLEARLY_BETTER * best.error { other } else { best };
                 }

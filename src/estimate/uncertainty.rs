@@ -4,7 +4,9 @@ use nalgebra::DMatrix;
 
 use super::shooting::Interval;
 use super::stage::{Fitter, Stage};
+use crate::numeric::dot;
 use crate::numeric::least_squares::Factor;
+use crate::numeric::residuals::{BEND, Residuals};
 
 /// A direction is undetermined if its standard error is above this share of the parameters' sizes.
 const LOOSE: f64 = 0.25;
@@ -34,7 +36,7 @@ impl Fitter<'_, '_> {
         let is_level = |column: &usize| factor.matrix().column(*column).iter().all(|entry| *entry == 0.0);
         let (level, smooth): (Vec<usize>, Vec<usize>) = (0..count).partition(is_level);
         let mut found = Uncertainty { standard_errors: vec![None; self.ranges.len()], undetermined: Vec::new() };
-        let inflation = stage.solution.residuals.redundancy().sqrt();
+        let inflation = inflation(&stage.solution.residuals);
         let (indices, values): (Vec<usize>, _) =
             (smooth.iter().map(|column| self.free[*column]).collect(), &stage.solution.parameters);
         // A size that is unknown beforehand is that of the fitted value.
@@ -86,8 +88,29 @@ impl Fitter<'_, '_> {
         both.view_mut((0, first.ncols() - shared), (shared, shared)).copy_from(evidence.matrix());
         let error = Factor::of(both).solve_all(first.ncols() - 1, first.ncols() - 1).errors[unknown];
         let size = self.engine.sizes[stage.intervals[0].unknowns[unknown].id.0];
-        Some(error * stage.solution.residuals.redundancy().sqrt()).filter(|error| *error > 0.0 && *error < size)
+        Some(error * inflation(&stage.solution.residuals)).filter(|error| *error > 0.0 && *error < size)
     }
+}
+
+/// The factor on standard errors for residuals that are correlated.
+///
+/// The redundancy comes from sums over batches of rows, and so misses the correlation between the batches. That is
+/// taken as of first order, which is the prewhitening of Andrews and Monahan (1992).
+fn inflation(residuals: &Residuals) -> f64 {
+    /// About as many batches as the redundancy's longest.
+    const BATCHES: usize = 40;
+    /// Beyond this correlation, so few batches can't tell how much further it reaches.
+    const MOST_CORRELATION: f64 = 0.7;
+    let correlation = |signal: usize| {
+        let limit = BEND * residuals.scales[signal];
+        let all: Vec<f64> = residuals.of(signal).filter(|r| r.is_finite()).map(|r| r.clamp(-limit, limit)).collect();
+        let sums: Vec<f64> = all.chunks(all.len().div_ceil(BATCHES).max(1)).map(|batch| batch.iter().sum()).collect();
+        sums.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / dot(&sums, &sums)
+    };
+    let redundancy = residuals.redundancy();
+    let signals = (0..residuals.scales.len()).filter(|_| redundancy > 1.0);
+    let correlation = signals.map(correlation).fold(0.0, f64::max).min(MOST_CORRELATION);
+    (redundancy * (1.0 + correlation) / (1.0 - correlation)).sqrt()
 }
 
 fn without_priors(stage: &Stage) -> Vec<Interval> {

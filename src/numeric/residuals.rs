@@ -3,7 +3,7 @@
 use super::{mean, quantile, spread};
 
 /// The Cauchy loss bends at this many standard deviations, which keeps 97% efficiency on normal noise.
-pub(super) const BEND: f64 = 3.0;
+pub(crate) const BEND: f64 = 3.0;
 /// A sample that a run did not reach costs as much as one that is this many standard deviations off.
 const LOST: f64 = 1e3;
 /// Enough residuals to estimate their scale to a few percent.

@@ -8,6 +8,7 @@ mod code_tools;
 mod commands;
 mod coverage;
 mod device;
+mod fitting;
 mod fuzzed;
 mod generated;
 mod imported_parameters;
