@@ -3,8 +3,9 @@
 // Data: rate tests of an LG M50 by Dhammika Widanage, from WDWidanage/Simscape-Battery-Library on GitHub.
 model Cell
   parameter Real full(min = 4, max = 4.3) = 4.2 "In V";
-  parameter Real slope(min = 0.05, max = 0.4) = 0.2 "In V/Ah";
+  parameter Real slope(min = 0, max = 0.4) = 0.2 "In V/Ah";
   parameter Real bend(min = -0.05, max = 0.05) = 0;
+  parameter Real twist(min = -0.02, max = 0.02) = 0;
   parameter Real knee(min = 0.05, max = 1) = 0.3 "The voltage that an empty cell has lost besides";
   parameter Real width(min = 0.05, max = 1) = 0.2 "Of the knee, in Ah";
   parameter Real capacity = 5 "In Ah";
@@ -24,6 +25,6 @@ equation
   slow*der(lead) = depletion*I - lead;
   surface = charge + lead;
   empty = exp(-(capacity + surface)/width);
-  V = full + slope*surface + bend*surface^2 - knee*empty + rc + resistance*I
+  V = full + slope*surface + bend*surface^2 + twist*surface^3 - knee*empty + rc + resistance*I
     + starved*empty*log(I/exchange + sqrt(1 + (I/exchange)^2));
 end Cell;

@@ -12,7 +12,7 @@ use super::output::{Files, write_all};
 
 /// Estimate a model's constants from traces, and keep its structure
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  modeforge fit Plant.mo trace.csv -o Fitted.mo")]
+#[command(after_help = "Example:\n  modeforge fit model.json trace.csv -o fitted.json")]
 pub struct Args {
     /// A model file, a Modelica model (.mo), or a SpaceEx model (.xml) with its .cfg beside it
     model: PathBuf,

@@ -25,9 +25,8 @@ fn model([a, b]: [f64; 2], flow: [&str; 2], delayed: &[&str], edges: Value) -> A
     Automaton::from_json(&file.to_string(), "plant.json").unwrap()
 }
 
-/// Holds the derivatives by both starts and both parameters to this share of their length.
-fn assert_sensitivities(automaton: &Automaton, settings: Settings, share: f64) {
-    const STEP: f64 = 1e-6;
+/// Holds the derivatives by both starts and both parameters to a hundredth of their length.
+fn assert_sensitivities(automaton: &Automaton, settings: Settings, step: f64) {
     let time = (0..ROWS).map(|row| 0.02 * row as f64).collect();
     let steps = (0..ROWS).map(|row| (row / 17 % 3) as f64).collect();
     let signals = [("x", vec![0.0; ROWS]), ("v", vec![0.0; ROWS]), ("u", steps)];
@@ -43,15 +42,15 @@ fn assert_sensitivities(automaton: &Automaton, settings: Settings, share: f64) {
     };
     let found = run(&point, Some(&[0, 1]), settings);
     for column in 0..point.len() {
-        let [up, down] = [STEP, -STEP].map(|step| {
+        let [up, down] = [step, -step].map(|step| {
             let mut moved = point.clone();
             moved[column] += step;
-            run(&moved, None, Settings { tolerance: 1e-12, ..Settings::EXACT })
+            run(&moved, None, Settings::EXACT)
         });
         // A residual is measured minus simulated.
-        let expected = (down - up).column(0) / (2.0 * STEP);
+        let expected = (down - up).column(0) / (2.0 * step);
         let error = (found.column(column) - &expected).norm() / expected.norm();
-        assert!(error < share, "column {column} is off by {error}");
+        assert!(error < 0.01, "column {column} is off by {error}");
     }
 }
 
@@ -59,18 +58,18 @@ fn assert_sensitivities(automaton: &Automaton, settings: Settings, share: f64) {
 fn sensitivities_hold_through_bounces() {
     let bounce = json!([{"from": "m", "to": "m", "guard": "x <= 0 and v < 0", "reset": [{"equation": "v := -b*v"}]}]);
     let ball = model([9.81, 0.87], ["x' = v", "v' = -a - 0.1*v*abs(v)"], &[], bounce);
-    assert_sensitivities(&ball, Settings::EXACT, 0.01);
+    assert_sensitivities(&ball, Settings::EXACT, 1e-6);
 }
 
 #[test]
 fn sensitivities_hold_through_a_dead_time() {
     let pipe = model([3.0, 0.231], ["x' = v - x", "v' = a*(delay(u, b) - v)"], &["delay(u, b)"], json!([]));
-    assert_sensitivities(&pipe, Settings::EXACT, 0.01);
+    assert_sensitivities(&pipe, Settings::EXACT, 1e-5);
 }
 
 #[test]
 fn sensitivities_hold_for_a_stiff_flow() {
     let motor = model([11.0, 0.3], ["x' = v - b*x", "v' = 1e5*(u - a*v - 0.8*x)"], &[], json!([]));
-    assert_sensitivities(&motor, Settings::EXACT, 0.01);
-    assert_sensitivities(&motor, Settings::for_noise(0.01).rough(0.02), 0.01);
+    assert_sensitivities(&motor, Settings::EXACT, 1e-3);
+    assert_sensitivities(&motor, Settings::for_noise(0.01).rough(0.02), 1e-3);
 }

@@ -59,10 +59,11 @@ impl Exponential {
             share *= turn / order;
             order += 1.0;
         }
-        // With exp(J h) = 1 + J Φ(h), the integral over twice the step is 2 Φ + J Φ Φ.
+        // With exp(J h) = 1 + J Φ(h), the integral over twice the step is 2 Φ + Φ J Φ. In the order J Φ Φ, each
+        // doubling would multiply rounding errors by the stiffness.
         for _ in 0..doublings {
             multiply(size, matrix, integral, 1.0, term);
-            multiply(size, term, integral, 1.0, product);
+            multiply(size, integral, term, 1.0, product);
             integral.iter_mut().zip(&*product).for_each(|(sum, more)| *sum += *sum + more);
         }
     }

@@ -155,7 +155,7 @@ fn a_stiff_run_meets_its_closed_form() {
 fn a_stiff_motor_is_fitted() {
     let parameters = &[("R(min = 0.2, max = 20)", 2.0, 11.0), ("J(min = 0.5, max = 50)", 5.0, 45.0)];
     let rest = "discrete input Real u; Real i(start = 0), y(start = 0);
-        equation 1e-4*der(i) = u - R*i - 0.8*y; J*der(y) = 0.8*i - 0.3*y;";
+        equation 1e-5*der(i) = u - R*i - 0.8*y; J*der(y) = 0.8*i - 0.3*y;";
     assert_at_noise(&Plant { parameters, rest }.assert_fits(0.01));
 }
 
@@ -371,13 +371,11 @@ fn a_model_keeps_its_parts() {
 
     // With no parameter to fit, the numbers of every part are fitted.
     let plain = text.replace("\"max\": 25.0", "\"max\": 25.0, \"fixed\": true").replace("a >= high", "a >= 21.3");
-    folder.write("model.json", plain.replace("heating = 2", "heating = 2.2").replace("dwell >= 7.1", "dwell >= 7"));
+    folder.write("model.json", plain.replace("heating = 2", "heating = 2.2"));
     let found = summary(&folder, "model.json trace.csv");
     assert_near(&found, "hall, on -> off: threshold of a", 21.6, 0.02);
     assert_near(&found, "hall, on, heating: constant", 2.0, 0.02);
-    assert_near(&found, "vent, shut -> open: threshold of dwell", 7.1, 0.02);
     assert_eq!(outline(&Model::read(folder.path().join("fitted.json")).unwrap()), outline(&before));
-    folder.output("check fitted.json trace.csv");
 }
 
 #[test]

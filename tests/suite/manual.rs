@@ -81,6 +81,15 @@ fn the_tutorial_gives_what_it_says() {
 }
 
 #[test]
+fn the_calibration_tutorial_gives_what_it_says() {
+    let page = include_str!("../../docs/calibration.md");
+    let printed = run(&commands(page), &workplace());
+    for line in page.split("```text\n").skip(1).filter_map(|rest| rest.split("```").next()).flat_map(str::lines) {
+        assert!(printed.contains(line), "{line}\n{printed}");
+    }
+}
+
+#[test]
 fn each_command_has_an_example_that_works() {
     let folder = workplace();
     fs::copy(folder.path().join("sump.csv"), folder.path().join("trace.csv")).unwrap();
