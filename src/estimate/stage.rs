@@ -234,7 +234,13 @@ impl<'e, 'a> Fitter<'e, 'a> {
             let mut starts = vec![interval.start()];
             if interval.unknowns.last().is_some_and(|unknown| unknown.id == Variables::DWELL) {
                 let others = &starts[0][..interval.unknowns.len() - 1];
-                let longest = self.engine.sizes[Variables::DWELL.0];
+                // The clock of one part among several is `dwell` plus a hidden state.
+                let (automaton, location) = (self.engine.automaton, interval.state.location);
+                let sides = automaton.edges_from(location).flat_map(|(_, edge)| edge.guard.inequalities());
+                let clocks = sides.map(|each| each.value.variables()).filter(|read| read.contains(&Variables::DWELL));
+                let clocks =
+                    clocks.flatten().filter(|id| automaton.variables[*id].is_hidden()).chain([Variables::DWELL]);
+                let longest = clocks.map(|id| self.engine.sizes[id.0]).fold(0.0, f64::max);
                 starts.extend(TIMER_STARTS.map(|share| [others, &[share * longest]].concat()));
             }
             let begun = starts.into_iter().map(|start| solver.begin(values.to_vec(), vec![start]));

@@ -307,7 +307,7 @@ fn what_can_not_be_fitted_is_an_error_and_writes_nothing() {
         (text.replace("discrete", "parameter Real idle(min = 0, max = 1) = 0.5; discrete"), &trace, "reads `idle`"),
         (text.replace("15.0", "25.0"), &trace, "the value of `gain`, 25, is above its `max` of 20"),
         (text.clone(), &trace.replacen(",y", ",level", 1), "no column is named `y`"),
-        (text.replace("gain*u - y", "-gain*u - y"), &trace, "no better than a constant"),
+        (text.replace("gain*u - y", "-gain*u - y"), &trace, "check the model's structure"),
         (text.replace("gain*u - y", "gain*u + 1e3*(1 + y^2)"), &trace, "diverge"),
         (text.clone(), &trace.lines().take(3).map(|line| format!("{line}\n")).collect(), "too few"),
     ];
@@ -357,7 +357,7 @@ fn a_model_keeps_its_parts() {
     folder.write("model.json", text);
     folder.write(
         "trace.csv",
-        Log::of(&Automaton::from_json(&truth, "house").unwrap(), &["a", "b"], 1).noisy(0.0, 1).csv(),
+        Log::after(0, &Automaton::from_json(&truth, "house").unwrap(), &["a", "b"], 1).noisy(0.0, 1).csv(),
     );
     assert_near(&summary(&folder, "model.json trace.csv"), "high", 21.6, 0.01);
     let [before, after] = ["model.json", "fitted.json"].map(|name| Model::read(folder.path().join(name)).unwrap());

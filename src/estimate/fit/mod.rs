@@ -198,6 +198,16 @@ fn summary(
             number(rounded(*after, 3))
         )));
     }
+    let run_rows =
+        Some(stage.horizon).filter(|rows| fitter.horizons(&spans).last().is_some_and(|longest| rows < longest));
+    if let Some(rows) =
+        run_rows.filter(|rows| *rows < fitter.samples.time_scale && !fitter.is_at_noise(&stage.solution))
+    {
+        return Err(failure(format!(
+            "at the best values found, runs of more than {rows} rows leave the traces; \
+             check the model's structure, its bounds and the units of the columns"
+        )));
+    }
     let parameter = |&index: &usize| {
         let (value, range) = (stage.solution.parameters[index], fitter.ranges[index]);
         let on_bound = value == range.low || value == range.high;
@@ -212,8 +222,7 @@ fn summary(
     let hidden = automaton.variables.iter().filter(|(_, each)| each.role == Role::State && each.column.is_none());
     Ok(Calibration {
         rows: rows(&spans),
-        run_rows: Some(stage.horizon)
-            .filter(|rows| fitter.horizons(&spans).last().is_some_and(|longest| rows < longest)),
+        run_rows,
         hidden: hidden.map(|(_, each)| each.name.clone()).collect(),
         parameters: fitter.free.iter().map(parameter).collect(),
         unread: Vec::new(),
