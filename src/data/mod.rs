@@ -113,6 +113,11 @@ impl Trace {
         Self { run: self.run.clone(), numbering, ..Self::from_columns(self.name.clone(), columns) }
     }
 
+    /// Makes some samples of a signal missing.
+    pub(crate) fn blank(&mut self, id: VarId, rows: std::ops::Range<usize>) {
+        self.columns[id.0].get_mut(rows).into_iter().for_each(|samples| samples.fill(f64::NAN));
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.time().len()

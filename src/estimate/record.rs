@@ -29,7 +29,7 @@ impl Fitter<'_, '_> {
     }
 
     /// The range of each variable in each location, over the runs of a stage. Empty for a location that none enters.
-    fn seen(&self, stage: &Stage) -> Vec<Vec<Bounds>> {
+    pub fn seen(&self, stage: &Stage) -> Vec<Vec<Bounds>> {
         let nothing = || vec![Vec::new(); self.engine.automaton.locations.len()];
         let widen = |seen: &mut Vec<Bounds>, new: &mut dyn Iterator<Item = Bounds>| match seen.is_empty() {
             true => seen.extend(new),

@@ -27,12 +27,15 @@ pub(crate) struct Signal {
     pub id: VarId,
     /// The standard deviation of its measurement noise. Never 0.
     pub noise: f64,
+    /// Residuals of this size are no outliers, however small the others are.
+    pub least_scale: f64,
     /// Its range. Never 0.
     pub size: f64,
     /// Its standard deviation: the error of a model that predicts its mean.
     pub deviation: f64,
 }
 
+#[derive(Clone)]
 pub(crate) struct Samples<'a> {
     pub traces: &'a [Trace],
     pub signals: Vec<Signal>,
@@ -49,14 +52,33 @@ impl<'a> Samples<'a> {
             let samples = || traces.iter().flat_map(|trace| trace.column(id)).copied();
             let (size, centre) = (size(samples()), mean(samples()));
             let noise = noise(traces, id).at(centre).max(RESOLUTION * size);
-            Signal { id, noise, size, deviation: mean(samples().map(|x| (x - centre).powi(2))).sqrt() }
+            Signal {
+                id,
+                noise,
+                least_scale: noise,
+                size,
+                deviation: mean(samples().map(|x| (x - centre).powi(2))).sqrt(),
+            }
         };
         let signals = measured.iter().map(signal).collect();
         Self { traces, signals, spacing: spacing(&borrowed), time_scale: time_scale(traces, measured) }
     }
 
-    pub fn noise(&self) -> Vec<f64> {
-        self.signals.iter().map(|signal| signal.noise).collect()
+    pub fn least_scales(&self) -> Vec<f64> {
+        self.signals.iter().map(|signal| signal.least_scale).collect()
+    }
+
+    /// The same for a model that errs by so much. It must not give up on the few rows that it finds hard.
+    pub fn with_least_scales(&self, errors: &[f64]) -> Self {
+        /// One more piece may well cut the error to this share.
+        const SHARE: f64 = 0.7;
+        let mut samples = self.clone();
+        samples
+            .signals
+            .iter_mut()
+            .zip(errors)
+            .for_each(|(signal, error)| signal.least_scale = signal.noise.max(SHARE * error));
+        samples
     }
 
     /// The noise of the cleanest signal, as a share of its range.

@@ -1,5 +1,6 @@
 //! Multiple shooting: runs of a model over intervals of the traces, each from a start of its own.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use nalgebra::DMatrix;
@@ -22,6 +23,8 @@ pub(crate) struct Engine<'a> {
     pub sizes: Vec<f64>,
     /// The states that begin each trace at the model's start. All others are estimated.
     pub known: Vec<VarId>,
+    /// The work of its fits so far: evaluations of the rates, and rows of sensitivities, each times their size.
+    pub work: AtomicUsize,
     /// Its code for each set of parameters that were 0.
     codes: Mutex<Vec<(Vec<bool>, Arc<Code<'a>>)>>,
 }
@@ -71,7 +74,14 @@ impl Settings {
 
 impl<'a> Engine<'a> {
     pub fn new(automaton: &'a Automaton, sizes: Vec<f64>) -> Self {
-        Self { automaton, signals: automaton.variables.measured(), sizes, known: Vec::new(), codes: Mutex::default() }
+        Self {
+            automaton,
+            signals: automaton.variables.measured(),
+            sizes,
+            known: Vec::new(),
+            work: AtomicUsize::new(0),
+            codes: Mutex::default(),
+        }
     }
 
     /// A simulator at these `values`. Terms whose parameter is 0, and not `free`, are left out.
@@ -212,6 +222,7 @@ impl<'a> Blocks for Shooting<'_, 'a> {
             let ids: Vec<VarId> = interval.unknowns.iter().map(|unknown| unknown.id).collect();
             simulator.differentiate(&ids, free, &self.engine.sizes);
         }
+        let before = simulator.evaluations();
         let (mut entries, mut at) = (vec![0.0; rows * (width + 1)], 0);
         *end = interval.run(simulator, trace, start, |row, state, simulator| {
             for id in signals {
@@ -223,6 +234,9 @@ impl<'a> Blocks for Shooting<'_, 'a> {
                 at += 1;
             }
         });
+        let work = (simulator.evaluations() - before + interval.rows() * (1 + width / 2))
+            * self.engine.automaton.variables.count();
+        self.engine.work.fetch_add(work, Ordering::Relaxed);
         entries[width * rows + at..].fill(f64::NAN);
         DMatrix::from_vec(rows, width + 1, entries)
     }

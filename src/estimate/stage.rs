@@ -87,7 +87,7 @@ impl<'e, 'a> Fitter<'e, 'a> {
     pub fn solve<T>(&self, intervals: &[Interval], work: impl FnOnce(&Solver<Shooting>) -> T) -> T {
         let (traces, intervals) = (self.samples.traces, intervals.to_vec());
         let shooting = Shooting { engine: self.engine, traces, intervals, settings: self.settings };
-        work(&Solver { blocks: &shooting, noise: &self.samples.noise(), ranges: self.ranges })
+        work(&Solver { blocks: &shooting, noise: &self.samples.least_scales(), ranges: self.ranges })
     }
 
     /// Cuts `spans` into intervals and fits their starts, with the parameters at `values`.
@@ -207,7 +207,8 @@ impl<'e, 'a> Fitter<'e, 'a> {
         guess
     }
 
-    fn interval(&self, trace: usize, row: usize, last: usize, mut state: RunState) -> Interval {
+    /// The interval that begins with `state`, whose memory and timers are unknown.
+    pub fn interval(&self, trace: usize, row: usize, last: usize, mut state: RunState) -> Interval {
         let automaton = self.engine.automaton;
         let variables = &automaton.variables;
         let known = if row == lead_in(variables) { &self.engine.known[..] } else { &[] };

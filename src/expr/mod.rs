@@ -10,7 +10,9 @@ pub(crate) mod tests;
 use std::sync::Arc;
 
 pub use parameter::Parameter;
-pub use print::{Power, Syntax, number, rounded};
+pub use print::{Power, Syntax, number};
+
+pub use crate::numeric::decimal::rounded;
 pub use program::Program;
 
 /// The index of a variable in [`Variables`](crate::model::Variables).

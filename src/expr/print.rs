@@ -42,11 +42,6 @@ pub fn number(x: f64) -> String {
     if x == 0.0 || PLAIN.contains(&x.abs()) { format!("{x}") } else { format!("{x:e}") }
 }
 
-/// `x` rounded to `digits` significant digits.
-pub fn rounded(x: f64, digits: usize) -> f64 {
-    format!("{x:.*e}", digits.saturating_sub(1)).parse().unwrap_or(x)
-}
-
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Binding {
     Sum,

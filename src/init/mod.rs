@@ -1,6 +1,5 @@
 //! Specs for people who have none yet: the one that `learn` assumes, and the commented one that `init` writes.
 
-mod orders;
 mod signals;
 mod wording;
 
@@ -8,7 +7,6 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use orders::find_orders;
 use signals::describe;
 pub use signals::{Guess, Signal};
 use wording::{named, quoted, spec_text, time_text};
@@ -91,7 +89,6 @@ pub fn draft(path: &Path, lines: &[String]) -> Result<Draft> {
     if let (None, Some(Runs::By(column))) = (&given.runs, &survey.layout.runs) {
         reading.push(format!("runs by {}", quoted(column)));
     }
-    let orders = find_orders(&spec_text(&reading, &signals, &[]), &assumed, &traces[0]).unwrap_or_default();
     Ok(Draft {
         file: path.display().to_string(),
         rows: traces.iter().map(Trace::rows).sum(),
@@ -99,7 +96,7 @@ pub fn draft(path: &Path, lines: &[String]) -> Result<Draft> {
         format: survey.format.clone(),
         time: time_text(&survey, &traces[0]),
         notes: traces.iter().flat_map(|trace| trace.notes.clone()).collect(),
-        spec: spec_text(&reading, &signals, &orders),
+        spec: spec_text(&reading, &signals),
         others: survey.others,
         signals,
     })

@@ -48,14 +48,10 @@ impl Signal {
     }
 }
 
-/// A spec in which the states have these orders, or else the first.
-pub(super) fn spec_text(reading: &[String], signals: &[Signal], orders: &[usize]) -> String {
-    let states: Vec<_> =
-        signals.iter().filter(|signal| signal.guess == Guess::State).map(|s| s.name.as_str()).collect();
-    let primes = orders.iter().chain(std::iter::repeat(&1)).map(|order| "'".repeat(*order));
-    let targets: Vec<_> = states.iter().zip(primes).map(|(name, primes)| format!("{name}{primes}")).collect();
+/// A spec of roles alone. Some signal must be a state.
+pub(super) fn spec_text(reading: &[String], signals: &[Signal]) -> String {
     let declarations: Vec<_> = signals.iter().map(Signal::declaration).collect();
-    let x = states[0];
+    let x = &signals.iter().find(|signal| signal.guess == Guess::State).unwrap_or(&signals[0]).name;
     format!(
         "\
 {reading}
@@ -64,11 +60,11 @@ pub(super) fn spec_text(reading: &[String], signals: &[Signal], orders: &[usize]
 # Check these guesses, and remove the signals that don't matter.
 {declarations}
 
-# The flows that a mode may have. `matrix` is linear in all states and inputs. Other forms:
+# That is enough: `learn` finds the flows. To say what you know of them:
+#   flow {x}' in matrix
 #   flow {x}'' in linear {{ 1, {x}, {x}', {x}^3 }}
 #   flow {x}[k] in linear {{ 1, {x}[k-1], {x}[k-2] }}
 #   flow {x}' in symbolic({x}) {{ +, -, *, /, sqrt }}
-flow {targets} in matrix
 
 # The number of modes, and how far a sample may lie from its mode, are found from the data. To set them:
 #   modes at most 3
@@ -76,7 +72,6 @@ flow {targets} in matrix
 ",
         reading = reading.join("\n"),
         declarations = declarations.join("\n"),
-        targets = targets.join(", "),
     )
 }
 

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
+use super::Progress;
 use super::follow::follow;
-use super::search::Progress;
 use super::{Learned, learn_all};
 use crate::numeric::spread;
 use crate::{Result, Spec, Trace};

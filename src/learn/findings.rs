@@ -5,23 +5,13 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Segment;
-use super::candidate::Candidate;
 use super::prepare::{Data, TOLERANCE_IN_SIGMAS};
-
-use crate::expr::{number, rounded};
-use crate::model::Timing;
-use crate::{Spec, Trace};
+use crate::expr::{VarId, number, rounded};
+use crate::model::{Accuracy, Timing};
+use crate::{Automaton, Spec, Trace};
 
 /// A guard that rests on fewer switches than this could be chance.
-const FEW_SWITCHES: usize = 3;
-/// Flows that miss by this many times the noise lack something.
-const MISFIT: f64 = 3.0;
-/// Real plants leave up to some tens. This many means that exact data was given the wrong terms.
-const GROSS_MISFIT: f64 = 100.0;
-/// A free run that errs by this share of a signal's range is poor.
-const POOR_RUN: f64 = 0.05;
-/// Unexplained rows beyond this share deserve advice.
-const MANY_UNEXPLAINED: f64 = 0.02;
+pub(super) const FEW_SWITCHES: usize = 3;
 /// With fewer rows than this for each coefficient, the coefficients are loose.
 const ROWS_A_COEFFICIENT: usize = 10;
 /// The places named for one kind of finding.
@@ -46,6 +36,8 @@ pub struct Findings {
     /// Each state and output, with the root mean square error of free runs over the training traces and that as a
     /// share of its range. Empty if a run diverged.
     pub free_run: Vec<(String, f64, f64)>,
+    /// The errors on rows that were left out of the fit. Empty for a model that was not chosen by them.
+    pub held_out: Vec<HeldOut>,
     /// The edges that rest on few switches, or that some visits contradict.
     pub weak_edges: Vec<WeakEdge>,
     /// The switches that no guard explains.
@@ -54,6 +46,19 @@ pub struct Findings {
     pub sizes: Vec<Size>,
     /// What to try, if learning went badly.
     pub advice: Vec<String>,
+}
+
+/// Root mean square errors of one signal on blocks of rows that were left out in turn, each run from a warm-up.
+#[derive(Debug, Clone, Serialize)]
+pub struct HeldOut {
+    /// The state or output.
+    pub signal: String,
+    /// The model's error.
+    pub error: f64,
+    /// That of the best model with no switch.
+    pub no_switch: f64,
+    /// That of the signal's mean.
+    pub mean: f64,
 }
 
 /// An edge with little or mixed support.
@@ -90,49 +95,20 @@ pub struct Size {
 }
 
 impl Findings {
-    pub(super) fn new(spec: &Spec, data: &Data, best: &Candidate, sizes: Vec<Size>, given: &[&Trace]) -> Self {
-        let (automaton, variables) = (&best.automaton, data.variables());
-        let name = |location: crate::model::LocationId| automaton.locations[location.0].name.clone();
-        let run = |accuracy: &crate::model::Accuracy| {
-            accuracy
-                .free_run
-                .map(|error| (variables[accuracy.signal].name.clone(), error, error / data.sizes[accuracy.signal.0]))
+    pub(super) fn of_model(spec: &Spec, data: &Data, automaton: &Automaton, segments: &[Segment]) -> Self {
+        let run = |Accuracy { signal, free_run, .. }: &Accuracy| {
+            free_run.map(|error| (data.variables()[*signal].name.clone(), error, error / data.sizes[signal.0]))
         };
-        let edges = automaton.edges.iter().zip(&best.structure.contradictions);
-        let edges = edges.map(|(edge, &contradictions)| WeakEdge {
-            from: name(edge.from),
-            to: name(edge.to),
-            switches: edge.switches.unwrap_or(0),
-            contradictions,
-        });
-        let mut stray_switches: Vec<StraySwitches> = Vec::new();
-        for &visit in &best.structure.unexplained {
-            let (from, to, next) = (
-                name(best.structure.locations[visit]),
-                name(best.structure.locations[visit + 1]),
-                &best.found.visits[visit + 1],
-            );
-            let place = (given[next.trace].label(), given[next.trace].file_row(*next.rows.start()));
-            match stray_switches.iter_mut().find(|stray| stray.from == from && stray.to == to) {
-                Some(stray) => stray.places.push(place),
-                None => stray_switches.push(StraySwitches { from, to, places: vec![place] }),
-            }
-        }
-        let mut findings = Self {
-            assumptions: assumptions(spec, data, best),
+        Self {
+            assumptions: assumptions(spec, automaton),
             rows: data.rows(),
             fitted_rows: data.rows(),
-            unexplained_rows: unexplained_rows(data, &best.segments),
+            unexplained_rows: unexplained_rows(data, segments),
             glitches: data.glitches,
             missing_cells: data.missing,
             free_run: automaton.accuracy.iter().filter_map(run).collect(),
-            weak_edges: edges.filter(|edge| edge.switches < FEW_SWITCHES || edge.contradictions > 0).collect(),
-            stray_switches,
-            sizes,
-            advice: Vec::new(),
-        };
-        findings.advice = findings.advice(data, best);
-        findings
+            ..Self::default()
+        }
     }
 
     /// Counts the rows of all `traces`, of which excerpts with `fitted` rows were learned from.
@@ -144,53 +120,31 @@ impl Findings {
         self.fitted_rows = fitted;
     }
 
-    fn advice(&self, data: &Data, best: &Candidate) -> Vec<String> {
-        let mut advice = Vec::new();
-        let poor = self.free_run.is_empty() || self.free_run.iter().any(|(.., share)| *share > POOR_RUN);
-        let is_beyond_noise =
-            best.automaton.accuracy.iter().any(|own| own.free_run.is_none_or(|error| error > MISFIT * own.noise));
-        let unexplained = self.unexplained_rows as f64 > MANY_UNEXPLAINED * self.rows as f64;
-        for accuracy in &best.automaton.accuracy {
-            // A model's own tolerance is never below what a solver can keep to, though its runs may be.
-            let is_missed = |stated: &f64| {
-                *stated < accuracy.tolerance
-                    && accuracy.free_run.is_none_or(|error| TOLERANCE_IN_SIGMAS * error > *stated)
-            };
-            if let Some(stated) = data.tolerance(accuracy.signal).filter(is_missed) {
-                let (name, met) = (&data.variables()[accuracy.signal].name, number(rounded(accuracy.tolerance, 2)));
-                advice.push(format!(
-                    "No flows keep `{name}` within the tolerance {}. These keep it within {met}.",
-                    number(stated)
-                ));
-            }
-        }
-        // Flows that miss the plant may still run well, as a patchwork of modes with weak edges.
-        let patchwork = 2 * self.weak_edges.len() > best.automaton.edges.len().max(2);
-        if unexplained && !poor && best.flow_error <= MISFIT {
-            advice.push(
-                "Some rows follow no flow. They may be a fault or a rare mode; `report` shows where they are.".into(),
-            );
-        } else if unexplained || ((poor || patchwork) && best.flow_error > MISFIT) || best.flow_error > GROSS_MISFIT {
-            let higher = if data.is_discrete() { "older samples as terms" } else { "a higher order" };
-            advice.push(format!(
-                "The flows do not follow the traces, so the spec lacks something. Try more terms (`poly(...; 2)` or \
-                 `symbolic`), {higher} if a state lags or swings, or an `input` for whatever drives the system."
-            ));
-        } else if poor && is_beyond_noise && self.stray_switches.is_empty() && self.weak_edges.is_empty() {
-            advice.push("The flows fit, but free runs drift off. The system may be sensitive to its start; `check` gives short-horizon errors.".into());
-        }
-        if poor && !self.stray_switches.is_empty() {
-            advice.push("Switches that no guard explains may follow a signal that the spec lacks. Declare it as an `input`, or list nonlinear terms in `guard in linear { ... }`.".into());
-        }
+    pub(super) fn lacks_data(&self, automaton: &Automaton) -> Option<String> {
         let coefficients: usize =
-            best.automaton.modes.iter().flat_map(|mode| &mode.flow).map(|equation| equation.value.terms().len()).sum();
-        if self.rows * best.automaton.accuracy.len() < ROWS_A_COEFFICIENT * coefficients
-            || self.weak_edges.iter().any(|edge| edge.switches < FEW_SWITCHES)
-        {
-            advice.push("There is little data for this model. Add traces, from other starts if you can.".into());
-        }
-        advice
+            automaton.modes.iter().flat_map(|mode| &mode.flow).map(|equation| equation.value.terms().len()).sum();
+        let is_thin = self.rows * automaton.accuracy.len() < ROWS_A_COEFFICIENT * coefficients
+            || self.weak_edges.iter().any(|edge| edge.switches < FEW_SWITCHES);
+        is_thin.then(|| "There is little data for this model. Add traces, from other starts if you can.".into())
     }
+}
+
+pub(super) fn missed_tolerances(data: &Data, automaton: &Automaton) -> Vec<String> {
+    let mut advice = Vec::new();
+    for accuracy in &automaton.accuracy {
+        // A model's own tolerance is never below what a solver can keep to, though its runs may be.
+        let is_missed = |stated: &f64| {
+            *stated < accuracy.tolerance && accuracy.free_run.is_none_or(|error| TOLERANCE_IN_SIGMAS * error > *stated)
+        };
+        if let Some(stated) = data.tolerance(accuracy.signal).filter(is_missed) {
+            let (name, met) = (&data.variables()[accuracy.signal].name, number(rounded(accuracy.tolerance, 2)));
+            advice.push(format!(
+                "No flows keep `{name}` within the tolerance {}. These keep it within {met}.",
+                number(stated)
+            ));
+        }
+    }
+    advice
 }
 
 /// The rows in no segment. A switch so near a trace's start that no flow shows before it is a transition, not a fault.
@@ -206,21 +160,15 @@ fn covered_rows(segments: &[Segment]) -> usize {
     segments.iter().map(|segment| segment.last_row + 1 - segment.first_row).sum()
 }
 
-fn assumptions(spec: &Spec, data: &Data, best: &Candidate) -> Vec<String> {
-    let variables = data.variables();
-    let mut assumptions = Vec::new();
-    if spec.find_orders {
-        let sides: Vec<String> = variables
-            .predicted()
-            .into_iter()
-            .map(|id| variables.flow_side(variables.flow_target(id), Timing::Continuous))
-            .collect();
-        assumptions
-            .push(format!("every numeric column but time is a state, with `flow {} in matrix`", sides.join(", ")));
+fn assumptions(spec: &Spec, automaton: &Automaton) -> Vec<String> {
+    let (variables, mut assumptions) = (&automaton.variables, Vec::new());
+    if spec.is_assumed {
+        assumptions.push("every numeric column but time is a state".into());
     }
-    let held = spec.variables.inputs().into_iter().filter(|&id| spec.variables[id].role != variables[id].role);
+    let is_held = |id: &VarId| spec.variables[*id].role != variables[*id].role;
+    let held = spec.variables.inputs().into_iter().filter(is_held);
     assumptions.extend(held.map(|id| format!("the input `{}` is held, since it only steps", variables[id].name)));
-    if spec.timing.is_none() && best.automaton.timing == Timing::Sampled {
+    if spec.timing.is_none() && automaton.timing == Timing::Sampled {
         assumptions.push("switching is sampled, since the switches fall on rows".into());
     }
     assumptions
@@ -259,6 +207,13 @@ impl fmt::Display for Findings {
         )?;
         for (name, error, share) in &self.free_run {
             writeln!(f, "  {name}: root mean square error {} ({}% of its range)", short(*error), short(100.0 * share))?;
+        }
+        if !self.held_out.is_empty() {
+            writeln!(f, "Error on held-out rows:")?;
+        }
+        for HeldOut { signal, error, no_switch, mean } in &self.held_out {
+            let [error, no_switch, mean] = [error, no_switch, mean].map(|error| short(*error));
+            writeln!(f, "  {signal}: {error}, against {no_switch} with no switch and {mean} for its mean")?;
         }
         if self.sizes.len() > 1 {
             writeln!(f, "Error against number of modes, in multiples of the noise:")?;

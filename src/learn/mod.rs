@@ -1,34 +1,25 @@
 //! Learns a hybrid automaton from traces. `docs/method.md` describes the stages.
 
-mod candidate;
 mod deviation;
-
 mod excerpts;
 mod findings;
 mod follow;
-mod guards;
-mod guesses;
-mod linear;
-mod modes;
-mod parameters;
+mod oneshot;
 mod parts;
-mod polish;
 mod prepare;
-mod regressor;
+mod propose;
+mod route;
+mod select;
 
-mod intervals;
-mod runs;
-mod search;
-mod switches;
-mod symbolic;
-mod tunable;
+pub use findings::{Findings, HeldOut, Size, StraySwitches, WeakEdge};
 
-pub use findings::{Findings, Size, StraySwitches, WeakEdge};
-
-use self::prepare::Data;
+use self::route::learn_all;
 use crate::model::{LocationId, ModeId, Timing, Variables};
 use crate::spec::Domain;
 use crate::{Automaton, Error, Result, Spec, Trace};
+
+/// Is told what the learner is doing.
+type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// Rows of one trace that one mode explains, with no switch among them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,22 +66,11 @@ pub fn learn(spec: &Spec, traces: &[Trace], progress: &(dyn Fn(&str) + Sync)) ->
     Ok(learned)
 }
 
-/// Learns from every row of `traces`.
-fn learn_all(spec: &Spec, traces: &[&Trace], progress: search::Progress) -> Result<Learned> {
-    progress("estimating noise");
-    let mut data = Data::new(spec, traces);
-    let search = if spec.find_orders { search::orders::search } else { search::search };
-    let search::Choice { best, sizes } = search(&mut data, progress)?;
-    let findings = Findings::new(spec, &data, &best, sizes, traces);
-    let automaton = deviation::measure(best.automaton, &data, &best.stretches)?;
-    Ok(Learned { automaton, segments: best.segments, findings })
-}
-
 fn check<'a>(spec: &Spec, traces: &'a [Trace]) -> Result<()> {
     /// The square of a larger sample's cube would overflow.
     const LARGEST: f64 = 1e50;
-    /// One probe fits any flow, and a second any slope. A third can show them wrong.
-    const LEAST_PROBES: usize = 3;
+    /// One weak-form row fits any flow, and a second any slope. A third can show them wrong.
+    const LEAST_WEAK_ROWS: usize = 3;
     let fail = |cause: String| Err(Error::Learn { cause });
     let reads_dwell = |flow: &crate::spec::Candidates| match &flow.domain {
         Domain::Linear(terms) => prepare::read_by(terms).contains(&Variables::DWELL),
@@ -99,6 +79,14 @@ fn check<'a>(spec: &Spec, traces: &'a [Trace]) -> Result<()> {
     if spec.flows.iter().any(reads_dwell) {
         let name = &spec.variables[Variables::DWELL].name;
         return fail(format!("a flow reads `{name}`, which is unknown until the flows are; use it in guards only"));
+    }
+    let is_symbolic = spec.flows.iter().any(|flow| matches!(flow.domain, Domain::Symbolic(_)));
+    if is_symbolic && route::states_physics(spec) {
+        return fail(
+            "a `symbolic` flow can't be learned beside hidden signals, parameters, formulas or dead time; \
+             list its terms with `linear`, or leave out its `flow` line"
+                .into(),
+        );
     }
     if traces.is_empty() {
         return fail("there is no trace".into());
@@ -129,8 +117,8 @@ fn check<'a>(spec: &Spec, traces: &'a [Trace]) -> Result<()> {
     let lead_in = spec.variables.memory().into_iter().map(|id| spec.variables.signal(id).1 + 1).max().unwrap_or(0);
     let usable = |trace: &Trace| trace.rows().saturating_sub(lead_in);
     let longest = traces.iter().rev().max_by_key(|trace| trace.rows()).unwrap_or(&traces[0]);
-    if traces.iter().map(usable).sum::<usize>() < LEAST_PROBES {
-        let (rows, least) = (longest.rows(), lead_in + LEAST_PROBES);
+    if traces.iter().map(usable).sum::<usize>() < LEAST_WEAK_ROWS {
+        let (rows, least) = (longest.rows(), lead_in + LEAST_WEAK_ROWS);
         return Err(
             longest.error(format!("it has too few rows to learn from: {rows}, and these flows need at least {least}"))
         );

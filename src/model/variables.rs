@@ -102,6 +102,33 @@ impl Variables {
         }
     }
 
+    /// Makes the derivatives of one state those of another.
+    pub(crate) fn move_derivatives(&mut self, from: VarId, to: VarId) {
+        let Some(first) = self.derivative(from) else { return };
+        self.0[first.0].role = Role::Derivative { of: to };
+        for id in std::iter::successors(Some(first), |id| self.derivative(*id)).collect::<Vec<_>>() {
+            self.0[id.0].name = format!("{}{}", self[to].name, "'".repeat(self.signal(id).1));
+        }
+    }
+
+    /// These variables alone, in this order. What each is `of` must be among them.
+    pub(crate) fn reordered(&self, order: &[VarId]) -> Self {
+        let new = |id: VarId| VarId(order.iter().position(|kept| *kept == id).unwrap_or_default());
+        let moved = |id: &VarId| {
+            let mut variable = self[*id].clone();
+            if let Role::Derivative { of } | Role::Past { of } | Role::Delayed { of } = &mut variable.role {
+                *of = new(*of);
+            }
+            variable
+        };
+        Self(order.iter().map(moved).collect())
+    }
+
+    /// Makes a state with no derivatives an output.
+    pub(crate) fn make_output(&mut self, state: VarId) {
+        self.0[state.0].role = Role::Output;
+    }
+
     /// Names the column of a state or output, or with `None` hides it.
     pub fn set_column(&mut self, signal: VarId, column: Option<String>) {
         self.0[signal.0].column = column;

@@ -1,5 +1,10 @@
 //! Short decimals for numbers that the data leaves open.
 
+/// `x` rounded to `digits` significant digits.
+pub fn rounded(x: f64, digits: usize) -> f64 {
+    format!("{x:.*e}", digits.saturating_sub(1)).parse().unwrap_or(x)
+}
+
 /// The number with the fewest digits in `low..=high`, and the size of its last digit's place.
 fn shortest(low: f64, high: f64) -> (f64, f64) {
     let middle = 0.5 * (low + high);
@@ -7,8 +12,7 @@ fn shortest(low: f64, high: f64) -> (f64, f64) {
         return (0.0, f64::INFINITY);
     }
     let leading = 10f64.powf(middle.abs().log10().floor());
-    let candidates =
-        (1..=f64::DIGITS as usize).map(|n| (crate::expr::rounded(middle, n), leading / 10f64.powi(n as i32 - 1)));
+    let candidates = (1..=f64::DIGITS as usize).map(|n| (rounded(middle, n), leading / 10f64.powi(n as i32 - 1)));
     candidates.into_iter().find(|(x, _)| (low..=high).contains(x)).unwrap_or((middle, 0.0))
 }
 

@@ -33,6 +33,12 @@ pub(crate) fn cost(residuals: &[f64], scales: &[f64]) -> f64 {
     BEND * BEND * logarithms.sum::<f64>()
 }
 
+/// The factor that makes a residual's square count as Cauchy's loss does near it.
+#[inline]
+pub(crate) fn weight(residual: f64, scale: f64) -> f64 {
+    1.0 / (scale * scale + (residual / BEND).powi(2)).sqrt()
+}
+
 impl Residuals {
     /// `noise` is the least scale of each signal.
     pub fn new(blocks: Vec<Vec<f64>>, noise: &[f64]) -> Self {

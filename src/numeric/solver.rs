@@ -6,7 +6,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::least_squares::Factor;
-use super::residuals::{BEND, Residuals, cost};
+use super::residuals::{Residuals, cost, weight};
 use super::{dot, least_by};
 
 /// The damping of the first step, relative to each column's length. It is all but a step of Gauss-Newton.
@@ -165,7 +165,7 @@ impl<B: Blocks> Solver<'_, B> {
             let start = &solution.starts[block];
             let mut matrix = self.blocks.run(runner, block, start);
             let residuals = matrix.column(matrix.ncols() - 1);
-            let weight = |(residual, scale): (&f64, &f64)| 1.0 / (scale * scale + (residual / BEND).powi(2)).sqrt();
+            let weight = |(residual, scale): (&f64, &f64)| weight(*residual, *scale);
             let weights: Vec<f64> =
                 residuals.iter().zip(solution.residuals.scales.iter().cycle()).map(weight).collect();
             for (index, column) in matrix.as_mut_slice().chunks_exact_mut(weights.len().max(1)).enumerate() {

@@ -70,6 +70,22 @@ pub(super) struct Radau {
 }
 
 impl Radau {
+    /// A linearly implicit Euler step in its place. That needs no iteration which could fail, and meets no tolerance.
+    pub fn rough(
+        rate: &mut impl Rate,
+        jacobian: &Jacobian,
+        start: &[f64],
+        scales: &[f64],
+        length: f64,
+    ) -> Option<Self> {
+        let size = start.len();
+        let change = (DMatrix::identity(size, size) / length - &jacobian.matrix).lu().solve(&jacobian.slopes)?;
+        let curves: Vec<[f64; 3]> = (0..size).map(|i| [scales[i] * change[i], 0.0, 0.0]).collect();
+        let mut last_slopes = vec![0.0; size];
+        rate(length, &(0..size).map(|i| start[i] + curves[i][0]).collect::<Vec<_>>(), &mut last_slopes);
+        Some(Self { curves, last_slopes, error: f64::INFINITY })
+    }
+
     /// `None` if Newton's method does not converge.
     pub fn step(
         rate: &mut impl Rate,

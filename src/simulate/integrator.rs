@@ -34,6 +34,15 @@ const NEGLIGIBLE: f64 = 1e-6;
 /// Explicit steps below this many periods may be held back by stiffness, and every so many of them are looked into.
 const SUSPECT: f64 = 0.25;
 const BETWEEN_LOOKS: usize = 16;
+/// An implicit step takes about as long as this many evaluations of the rates.
+const IMPLICIT_COST: usize = 60;
+/// A fit to noisy rows allows this much error or more. Where the next row then comes this many times sooner than the
+/// step could end, the pair of order 3(2) by Bogacki and Shampine (1989) does with half the evaluations.
+const LOOSE: f64 = 1e-6;
+const CUT_SHORT: f64 = 1.5;
+/// Its estimate is that of the lower order, and this many times its true error on a step so short.
+const PESSIMISM: f64 = 10.0;
+const SHORT_ERROR: [f64; 4] = [-5.0 / 72.0, 1.0 / 12.0, 1.0 / 9.0, -1.0 / 8.0];
 
 const NODES: [f64; 6] = [0.2, 0.3, 0.8, 8.0 / 9.0, 1.0, 1.0];
 const STAGE_2: [f64; 1] = [0.2];
@@ -108,6 +117,8 @@ pub(super) struct Integrator {
     short_steps: usize,
     suspect_steps: usize,
     is_stiff: bool,
+    /// How often the rates have been computed. An implicit step counts as [`IMPLICIT_COST`] times.
+    pub(super) evaluations: usize,
 }
 
 impl Integrator {
@@ -127,6 +138,7 @@ impl Integrator {
             short_steps: 0,
             suspect_steps: 0,
             is_stiff: false,
+            evaluations: 0,
         }
     }
 
@@ -157,6 +169,12 @@ impl Integrator {
             self.evaluate(rates, 0.0, 0);
         }
         let (is_forwards, nearest) = if limit > now { (true, now.next_up()) } else { (false, now.next_down()) };
+        if self.tolerance >= LOOSE && is_forwards && !self.is_stiff && CUT_SHORT * (limit - now) <= self.proposal {
+            if self.attempt_short(rates, limit - now) {
+                return limit;
+            }
+            self.proposal = limit - now;
+        }
         loop {
             let floor = self.period * if self.short_steps < self.patience { SHORTEST } else { self.crawl };
             let wanted = self.proposal.max(floor).max((nearest - now).abs());
@@ -203,13 +221,13 @@ impl Integrator {
         };
         let jacobian = Jacobian::new(&mut rate, &start, &scales);
         let is_stiff = jacobian.decay_rate() * length > 1.0;
-        let step = is_stiff.then(|| Radau::step(&mut rate, &jacobian, &start, &scales, length, self.tolerance));
-        self.is_stiff = is_stiff;
-        let Some(step) = step? else {
-            // Shorter steps let Newton's method converge, until explicit ones will do.
-            self.is_stiff = length > self.crawl * self.period;
-            return self.is_stiff.then_some(f64::INFINITY);
-        };
+        let step = is_stiff.then(|| {
+            // Shorter steps let Newton's method converge. If none may be taken, the rough one is at least stable.
+            Radau::step(&mut rate, &jacobian, &start, &scales, length, self.tolerance)
+                .or_else(|| Radau::rough(&mut rate, &jacobian, &start, &scales, length))
+        });
+        (self.is_stiff, self.evaluations) = (is_stiff, self.evaluations + IMPLICIT_COST);
+        let step = step.flatten()?;
         self.per_length = 1.0 / length;
         for ((lane, [a, b, c]), slope) in self.lanes.iter_mut().zip(step.curves).zip(step.last_slopes) {
             (lane.curve, lane.slopes[6]) = ([a, b, c, 0.0], slope);
@@ -217,34 +235,57 @@ impl Integrator {
         Some(step.error)
     }
 
+    /// Takes a step of order 3, and says whether it is within the tolerance.
+    #[inline]
+    fn attempt_short(&mut self, rates: &mut Formulas, length: f64) -> bool {
+        self.stage(rates, length, 0.5, &[0.5]);
+        self.stage(rates, length, 0.75, &[0.0, 0.75]);
+        self.stage(rates, length, 1.0, &[2.0 / 9.0, 1.0 / 3.0, 4.0 / 9.0]);
+        self.per_length = 1.0 / length;
+        for lane in &mut self.lanes {
+            let (change, first, last) =
+                (rates.registers[lane.variable] - lane.start, length * lane.slopes[0], length * lane.slopes[3]);
+            (lane.curve, lane.slopes[6]) =
+                ([first, 3.0 * change - 2.0 * first - last, first + last - 2.0 * change, 0.0], lane.slopes[3]);
+        }
+        self.error(rates, length, &SHORT_ERROR) <= PESSIMISM
+    }
+
     /// Computes all stages, and returns the error over the tolerance.
     fn attempt(&mut self, rates: &mut Formulas, length: f64) -> f64 {
-        self.stage(rates, length, &STAGE_2);
-        self.stage(rates, length, &STAGE_3);
-        self.stage(rates, length, &STAGE_4);
-        self.stage(rates, length, &STAGE_5);
-        self.stage(rates, length, &STAGE_6);
-        self.stage(rates, length, &RESULT);
+        self.stage(rates, length, NODES[0], &STAGE_2);
+        self.stage(rates, length, NODES[1], &STAGE_3);
+        self.stage(rates, length, NODES[2], &STAGE_4);
+        self.stage(rates, length, NODES[3], &STAGE_5);
+        self.stage(rates, length, NODES[4], &STAGE_6);
+        self.stage(rates, length, NODES[5], &RESULT);
+        self.error(rates, length, &ERROR)
+    }
+
+    /// The error over the tolerance, by these weights of the stages.
+    #[inline]
+    fn error<const N: usize>(&self, rates: &Formulas, length: f64, weights: &[f64; N]) -> f64 {
         let largest = self.lanes.iter().fold(f64::MIN_POSITIVE, |largest, lane| largest.max(lane.peak));
         let mut worst = 0.0;
         for lane in &self.lanes {
             let scale = lane.scale(lane.peak.max(rates.registers[lane.variable].abs()), largest);
             // A sum, unlike `max`, keeps a NaN.
-            worst += (length * lane.blend(&ERROR)).abs() / scale;
+            worst += (length * lane.blend(weights)).abs() / scale;
         }
         worst / self.tolerance
     }
 
     #[inline]
-    fn stage<const N: usize>(&mut self, rates: &mut Formulas, length: f64, weights: &[f64; N]) {
+    fn stage<const N: usize>(&mut self, rates: &mut Formulas, length: f64, node: f64, weights: &[f64; N]) {
         for lane in &self.lanes {
             rates.registers[lane.variable] = lane.start + length * lane.blend(weights);
         }
-        self.evaluate(rates, length * NODES[N - 1], N);
+        self.evaluate(rates, length * node, N);
     }
 
     #[inline]
     fn evaluate(&mut self, rates: &mut Formulas, elapsed: f64, stage: usize) {
+        self.evaluations += 1;
         self.load_given(elapsed, &mut rates.registers);
         rates.program.run(&mut rates.registers);
         for (lane, &register) in self.lanes.iter_mut().zip(rates.program.outputs()) {
@@ -261,8 +302,8 @@ impl Integrator {
         } else if error <= 1.0 && length >= RECOVERED.max(2.0 * self.crawl) * self.period {
             self.short_steps = 0;
         }
-        // A step that was cut short says little about a longer one.
-        if error <= 1.0 && length < self.proposal {
+        // A step that was cut short says little about a longer one, but it is a start.
+        if error <= 1.0 && length < self.proposal && (self.tolerance < LOOSE || CUT_SHORT * length <= self.proposal) {
             return;
         }
         let change = if error.is_nan() { 0.0 } else { SAFETY * error.powf(-0.2) };

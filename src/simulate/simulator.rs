@@ -168,6 +168,11 @@ impl<'a> Simulator<'a> {
         self.switches.as_deref().unwrap_or_default()
     }
 
+    /// How often it has computed the rates: a measure of its work that does not depend on the machine.
+    pub(crate) fn evaluations(&self) -> usize {
+        self.integrator.evaluations
+    }
+
     /// Makes the next run carry its sensitivities: by the values that `start` have at first, and then by the `free`
     /// parameters. `sizes` are the ranges of the variables.
     pub(crate) fn differentiate(&mut self, start: &[VarId], free: &[usize], sizes: &[f64]) {

@@ -98,8 +98,8 @@ pub struct Spec {
     pub timing: Option<Timing>,
     /// The numbers of modes that are allowed.
     pub modes: std::ops::RangeInclusive<usize>,
-    /// Whether the flows are only assumed, as first-order `matrix`, so that the learner may raise their orders.
-    pub find_orders: bool,
+    /// Whether the user gave no spec, so that each column is taken for a state.
+    pub is_assumed: bool,
 }
 
 impl Spec {
@@ -135,7 +135,7 @@ impl Spec {
             states.map(|(name, column)| variables.add_signal(name, column, Role::State)).collect();
         let terms = std::iter::once(Expr::Const(1.0)).chain(targets.iter().copied().map(Expr::Var)).collect();
         let flows = vec![Candidates::new(targets.clone(), Domain::Linear(terms))];
-        Ok(Self { flows, open: targets, find_orders: true, ..Self::without_flows(layout, variables) })
+        Ok(Self { flows, open: targets, is_assumed: true, ..Self::without_flows(layout, variables) })
     }
 
     /// Every setting at its default.
@@ -153,7 +153,7 @@ impl Spec {
             step: None,
             timing: None,
             modes: 1..=usize::MAX,
-            find_orders: false,
+            is_assumed: false,
         }
     }
 }

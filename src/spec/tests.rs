@@ -202,7 +202,7 @@ fn assumes_a_spec_from_columns() {
     let columns = ["Room temp (°C)", "V(in)", "V(out)", "2nd", "%", "x", "time"].map(String::from);
     let spec = Spec::assume(Layout::default(), &columns).unwrap();
     assert_eq!(names(&spec), ["time_2", "dwell", "Room_temp", "V_in", "V_out", "x2nd", "x_2", "x", "time"]);
-    assert!(spec.find_orders && flows(&spec)[0].ends_with(": 1, Room_temp, V_in, V_out, x2nd, x_2, x, time"));
+    assert!(spec.is_assumed && flows(&spec)[0].ends_with(": 1, Room_temp, V_in, V_out, x2nd, x_2, x, time"));
     assert!(Spec::assume(Layout::default(), &[]).is_err());
 }
 

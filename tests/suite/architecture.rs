@@ -7,9 +7,9 @@ use std::path::Path;
 /// What knows of other tools' formats, and the report. The learner may not use them, though they lie below it.
 const TARGETS: [&str; 2] = ["formats", "report"];
 
-/// The modules in the page's table, from the lowest up.
-fn listed() -> Vec<&'static str> {
-    let table = include_str!("../../docs/architecture.md").split("\n## ").find(|part| part.starts_with("Modules"));
+/// The modules in the page's table under a heading, from the lowest up.
+fn listed(heading: &str) -> Vec<&'static str> {
+    let table = include_str!("../../docs/architecture.md").split("\n## ").find(|part| part.starts_with(heading));
     let first_cells = table.unwrap().lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
     first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect()
 }
@@ -39,7 +39,7 @@ fn used(code: &str) -> BTreeSet<String> {
 
 #[test]
 fn each_module_uses_only_those_listed_before_it() {
-    let listed = listed();
+    let listed = listed("Modules");
     let mut count = 0;
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
         let path = entry.unwrap().path();
@@ -55,4 +55,21 @@ fn each_module_uses_only_those_listed_before_it() {
         count += 1;
     }
     assert_eq!(count, listed.len());
+}
+
+#[test]
+fn each_part_of_the_learner_uses_only_those_listed_before_it() {
+    let (listed, root) = (listed("The learner"), Path::new(env!("CARGO_MANIFEST_DIR")).join("src/learn"));
+    let paths: Vec<_> = fs::read_dir(root).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(paths.len(), listed.len() + 1);
+    for path in paths.iter().filter(|path| !path.ends_with("mod.rs")) {
+        let part = path.file_stem().unwrap().to_str().unwrap();
+        let place = listed.iter().position(|name| *name == part).unwrap_or_else(|| panic!("{part} is not listed"));
+        // Only in a part's top file is `super` the learner.
+        let top = if path.is_dir() { code(&path.join("mod.rs")) } else { code(path) };
+        let paths = code(path).replace("crate::learn::", "learn::") + &top.replace("super::", "learn::");
+        let used = used(&paths.replace("crate::", "").replace("learn::", "crate::"));
+        let wrong: Vec<_> = listed[place + 1..].iter().filter(|name| used.contains(**name)).collect();
+        assert!(wrong.is_empty(), "{part} uses {wrong:?}");
+    }
 }

@@ -246,6 +246,8 @@ fn init_tells_states_from_inputs_and_takes_the_line_that_settles_a_file() {
 }
 
 #[test]
-fn init_finds_the_order_that_a_state_needs() {
-    assert!(Folder::of(&systems::ball()).output("init trace.csv").contains("\nflow h'' in matrix\n"));
+fn the_spec_of_init_is_enough_to_find_a_second_order() {
+    let folder = Folder::of(&systems::ball());
+    folder.output("init trace.csv -o roles.phi");
+    assert!(folder.output("learn --spec roles.phi trace.csv -o found.json").contains("h'' = -9.81"));
 }

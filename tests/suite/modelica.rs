@@ -156,6 +156,7 @@ pub fn pitfalls() -> Vec<(String, &'static str, f64)> {
             4.0,
         ),
         ("Real x, alias(start = 3); equation alias = -x; der(x) = 1;", "x", -1.0),
+        ("Real x(start = 1, fixed = true), y, sum(start = 3); equation sum = x + y; der(x) = 1; der(y) = x;", "y", 6.0),
         ("type Level = Real(start = 4); Level x(fixed = true); equation der(x) = 1;", "x", 6.0),
         ("parameter Real most = 1e20; Real x; equation der(x) = min(2 - x, most);", "x", 2.0 - 2.0 * (-2_f64).exp()),
         (

@@ -197,3 +197,16 @@ fn scenarios_that_do_not_suit_the_model_are_refused() {
         "it lasts 3990000000, and the model's period is 0.01; check the unit of time"
     );
 }
+
+#[test]
+fn a_stiff_nonlinear_flow_settles_after_each_jump_of_its_drive() {
+    let mut model = Model::new("valve", Timing::Continuous, 0.1);
+    let rate = model.state("rate", 0.2);
+    let drive = |time: f64| [2.0, 0.208, 10.0][((time + 0.05) / 0.5) as usize % 3];
+    let push = model.input("push", true, drive);
+    model.location("only", [(rate, num(1e5) * (var(push) - var(rate) - var(rate).pow(3.0)))]);
+    let system = model.run(60);
+    for (time, rate) in system.truth.time().iter().zip(system.truth.column(FIRST)).skip(1) {
+        assert_near(rate + rate.powi(3), drive(time - 0.1), 1e-6);
+    }
+}

@@ -132,6 +132,15 @@ fn a_drifting_trace_with_an_unmeasured_velocity_is_contained() {
 }
 
 #[test]
+fn a_drifting_trace_with_a_hidden_state_is_contained() {
+    let spec = "time t\nstate x\nhidden speed\nparameter stiffness in 0.1 .. 10\n\
+                flow x' = speed\nflow speed' = -stiffness*x";
+    let model = learned(&systems::no_edges(), spec, |t, x, noise| x * (1.0 - 0.01 * t) + 0.005 * noise);
+    assert!(first_lost_row(&model.0, &model.1, false).is_some());
+    assert_contained(&model, 0.1);
+}
+
+#[test]
 fn each_step_of_a_noisy_difference_equation_is_a_transition() {
     let spec = "time t\nstate y\ninput u held\nflow y[k] in linear { 1, y[k-1], u[k-1] }";
     let (automaton, trace) = learned(&systems::piecewise_arx(), spec, |_, y, noise| y + 0.01 * noise);

@@ -106,7 +106,7 @@ impl Estimator<'_> {
             engine: &self.engine,
             traces: std::slice::from_ref(trace),
             intervals: vec![interval],
-            settings: Settings { follows_edges: free, ..super::SETTINGS },
+            settings: Settings { follows_edges: free, ..self.settings },
         };
         // Measurements that are cleaner than the training traces outweigh the priors by as much, if they can show it.
         let has_spare = window.cells.iter().filter(|cell| !cell.is_nan()).count() > unknowns.len();

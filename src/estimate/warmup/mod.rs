@@ -63,6 +63,7 @@ struct Signal {
 pub struct Estimator<'a> {
     automaton: &'a Automaton,
     engine: Engine<'a>,
+    settings: Settings,
     simulator: Simulator<'a>,
     /// The states that no column holds.
     hidden: Vec<VarId>,
@@ -74,16 +75,22 @@ pub struct Estimator<'a> {
 impl<'a> Estimator<'a> {
     /// An estimator that serves any number of estimates.
     pub fn new(automaton: &'a Automaton) -> Self {
-        let mut simulator = Simulator::new(automaton);
-        simulator.set_tolerance(SETTINGS.tolerance);
-        simulator.record_switches();
+        Self::with(automaton, SETTINGS)
+    }
+
+    /// The same, with runs made in another way.
+    pub(crate) fn with(automaton: &'a Automaton, settings: Settings) -> Self {
         let variables = &automaton.variables;
         let order = |id| variables.signal(id).1 + usize::from(automaton.timing != Timing::Discrete);
         let hidden = variables.with_role(|role| role == Role::State);
         let hidden: Vec<VarId> = hidden.into_iter().filter(|id| variables[*id].column.is_none()).collect();
         let order = variables.memory().into_iter().map(order).max().unwrap_or(0) + hidden.len();
         let sizes = variables.iter().map(|(id, _)| seen_range(automaton, id).unwrap_or(1.0)).collect();
-        Self { automaton, engine: Engine::new(automaton, sizes), simulator, hidden, signals: Vec::new(), order }
+        let engine = Engine::new(automaton, sizes);
+        let values: Vec<f64> = automaton.parameters.iter().map(|parameter| parameter.value).collect();
+        let mut simulator = engine.simulator(&values, &[], settings);
+        simulator.record_switches();
+        Self { automaton, engine, settings, simulator, hidden, signals: Vec::new(), order }
     }
 
     /// The state at the last of `rows`, from at most 64 of them. The trace must pass
@@ -124,7 +131,7 @@ impl<'a> Estimator<'a> {
     }
 
     /// The state at each of the last 4,000 or so of `rows`, estimated window by window.
-    pub(super) fn follow(&mut self, trace: &Trace, rows: Range<usize>) -> Result<Vec<RunState>> {
+    pub(crate) fn follow(&mut self, trace: &Trace, rows: Range<usize>) -> Result<Vec<RunState>> {
         let mut history: Vec<RunState> = Vec::new();
         if rows.is_empty() {
             return Ok(history);

@@ -8,7 +8,7 @@ use crate::model::{Edge, Inequality, LocationId, Variables};
 const LONGEST_CHAIN: usize = 3;
 
 /// Whether some chain leads from one location to another.
-pub(super) fn connects(automaton: &Automaton, from: LocationId, to: LocationId) -> bool {
+pub(in crate::learn) fn connects(automaton: &Automaton, from: LocationId, to: LocationId) -> bool {
     fn within(automaton: &Automaton, from: LocationId, to: LocationId, edges: usize) -> bool {
         let onwards = || automaton.edges_from(from).map(|(_, edge)| edge.to);
         edges > 0 && (onwards().any(|next| next == to) || onwards().any(|next| within(automaton, next, to, edges - 1)))

@@ -8,16 +8,15 @@ mod edges;
 mod run;
 mod steer;
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 
+pub(super) use self::edges::connects;
 use self::run::Course;
+use super::Segment;
 use super::prepare::Data;
-use super::runs::{Outset, Runs};
 use crate::expr::{Expr, VarId};
 use crate::model::sets::magnitude;
-use crate::model::{Definition, LocationId, Role, Timing};
+use crate::model::{Definition, LocationId, Role, Timing, Variables};
 use crate::numeric::size;
 use crate::{Automaton, Result};
 
@@ -32,39 +31,36 @@ const ROUNDING: f64 = 1e-12;
 /// Visits that follow each other with no unexplained row or switch between them.
 #[derive(Debug, Clone)]
 pub(super) struct Stretch {
-    outset: Outset,
+    pub trace: usize,
+    /// Its first row, and the memory and then the dwell there.
+    pub row: usize,
+    pub start: Vec<f64>,
     /// The location and the last row of each visit.
-    visits: Vec<(LocationId, usize)>,
+    pub visits: Vec<(LocationId, usize)>,
     /// For each state and output, the largest error of the free run over the whole trace, unless that diverged.
-    free_run: Option<Vec<f64>>,
+    pub free_run: Option<Vec<f64>>,
 }
 
 impl Stretch {
-    /// The stretches of all traces. `fitted` are starts that a fit has improved, and `free_runs` is by trace.
-    pub fn all(
-        runs: &Runs,
-        automaton: &Automaton,
-        fitted: &[(Outset, usize)],
-        free_runs: &HashMap<usize, Vec<f64>>,
-    ) -> Vec<Self> {
-        let (visits, locations) = (&runs.found.visits, &runs.structure.locations);
-        let mut goes_on: Vec<bool> = visits.iter().map(|visit| visit.exit.is_some()).collect();
-        runs.structure.unexplained.iter().for_each(|visit| goes_on[*visit] = false);
-        let mut stretches: Vec<Self> = Vec::new();
-        for (index, visit) in visits.iter().enumerate() {
-            if index == 0 || !goes_on[index - 1] || !edges::connects(automaton, locations[index - 1], locations[index])
-            {
-                let own = runs.outset(automaton, index, *visit.rows.start());
-                let better = fitted
-                    .iter()
-                    .find(|(other, _)| (other.trace, other.row, other.location) == (own.trace, own.row, own.location));
+    /// The stretches of a model's `segments`, each of which has the values of all variables at its first row.
+    pub fn of_segments(automaton: &Automaton, segments: &[Segment], starts: &[Vec<f64>]) -> Vec<Self> {
+        let (mut stretches, mut before) = (Vec::<Self>::new(), None::<&Segment>);
+        for (segment, values) in segments.iter().zip(starts) {
+            let &Segment { trace, first_row: row, location, .. } = segment;
+            let goes_on = before.replace(segment).is_some_and(|before| {
+                (before.trace, before.last_row + 1) == (trace, row) && connects(automaton, before.location, location)
+            });
+            if !goes_on {
+                let ids = automaton.variables.memory().into_iter().chain([Variables::DWELL]);
                 stretches.push(Self {
-                    outset: better.map_or(own, |(better, _)| better.clone()),
+                    trace,
+                    row,
+                    start: ids.map(|id| values[id.0]).collect(),
                     visits: Vec::new(),
-                    free_run: free_runs.get(&visit.trace).cloned(),
+                    free_run: None,
                 });
             }
-            stretches.last_mut().into_iter().for_each(|last| last.visits.push((locations[index], *visit.rows.end())));
+            stretches.last_mut().into_iter().for_each(|last| last.visits.push((location, segment.last_row)));
         }
         stretches
     }
@@ -107,8 +103,12 @@ fn raise(figure: &mut f64, needed: f64) {
     *figure = if needed.is_nan() { f64::INFINITY } else { figure.max(needed) };
 }
 
-/// The automaton with its deviations. They stay unknown if a run can't be kept finite.
+/// The automaton with its deviations. They stay unknown if a run can't be kept finite, and with dead time, which
+/// no verification tool takes.
 pub(super) fn measure(automaton: Automaton, data: &Data, stretches: &[Stretch]) -> Result<Automaton> {
+    if automaton.variables.delayed().next().is_some() {
+        return Ok(automaton);
+    }
     let course = Course::new(&automaton, data);
     let follow = |stretch: &Stretch| match automaton.timing {
         Timing::Discrete => course.step_through(stretch),
@@ -119,8 +119,8 @@ pub(super) fn measure(automaton: Automaton, data: &Data, stretches: &[Stretch]) 
         return Ok(automaton);
     }
     let duration = |stretch: &Stretch| {
-        let time = data.traces[stretch.outset.trace].time();
-        time[stretch.last_row()] - time[stretch.outset.row]
+        let time = data.traces[stretch.trace].time();
+        time[stretch.last_row()] - time[stretch.row]
     };
     let visits: usize = stretches.iter().map(|stretch| stretch.visits.len()).sum();
     let visit = (stretches.iter().map(duration).sum::<f64>() / visits as f64).max(automaton.period);

@@ -4,11 +4,12 @@ use super::edges::Edges;
 use super::{Needs, Stretch, raise, seen_size};
 use crate::expr::{Expr, Parameter, VarId};
 use crate::learn::prepare::Data;
-use crate::learn::switches::STEP_TOLERANCES;
 use crate::model::{LocationId, Role, Timing, Variables};
 use crate::simulate::{Dynamics, Stepper};
 use crate::{Automaton, Trace};
 
+/// The error of one step, as a share of a range. It is far below any deviation that matters.
+const STEP_TOLERANCE: f64 = 1e-9;
 /// These halvings locate a switch to a billionth of the time between two rows.
 const HALVINGS: usize = 30;
 
@@ -43,7 +44,7 @@ impl<'a> Course<'a> {
             let pushed = mode.flow.iter().zip(&pushes);
             let pushed =
                 pushed.map(|(each, push)| (each.target, each.value.clone() + Expr::Param(push.clone().into())));
-            Dynamics::new(variables, &pushed.collect::<Vec<_>>(), &names, (data.period, &sizes, STEP_TOLERANCES[0]))
+            Dynamics::new(variables, &pushed.collect::<Vec<_>>(), &names, (data.period, &sizes, STEP_TOLERANCE))
         });
         let (memory, inputs) = (variables.memory(), variables.inputs());
         Self { automaton, data, edges: Edges::new(automaton), dynamics: dynamics.collect(), memory, inputs }
@@ -52,11 +53,7 @@ impl<'a> Course<'a> {
     /// The memory and the dwell at the start of a stretch.
     pub fn start(&self, stretch: &Stretch) -> Vec<f64> {
         let mut values = vec![0.0; self.automaton.variables.count()];
-        self.memory
-            .iter()
-            .chain([&Variables::DWELL])
-            .zip(&stretch.outset.start)
-            .for_each(|(id, value)| values[id.0] = *value);
+        self.memory.iter().chain([&Variables::DWELL]).zip(&stretch.start).for_each(|(id, value)| values[id.0] = *value);
         values
     }
 
@@ -72,25 +69,25 @@ impl<'a> Course<'a> {
         let mode = self.automaton.locations[location.0].mode.0;
         for (equation, needed) in self.automaton.modes[mode].flow.iter().zip(&mut needs.flows[mode]) {
             if self.data.order(equation.target) == 0 {
-                let (own, sample) = (equation.value.eval(values), trace.column(equation.target)[row]);
-                values[equation.target.0] = if sample.is_nan() { own } else { sample };
-                raise(needed, (values[equation.target.0] - own).abs());
+                let (predicted, sample) = (equation.value.eval(values), trace.column(equation.target).get(row));
+                values[equation.target.0] = sample.copied().filter(|sample| !sample.is_nan()).unwrap_or(predicted);
+                raise(needed, (values[equation.target.0] - predicted).abs());
             }
         }
     }
 
     /// The needs of the run of a discrete model that goes through each sample.
     pub fn step_through(&self, stretch: &Stretch) -> Needs {
-        let (variables, trace) = (&self.automaton.variables, &self.data.traces[stretch.outset.trace]);
+        let (variables, trace) = (&self.automaton.variables, &self.data.traces[stretch.trace]);
         let shift = |(id, _)| if let Role::Past { of } = variables[id].role { Some((id, of)) } else { None };
         let shifts: Vec<(VarId, VarId)> = variables.iter().filter_map(shift).collect();
-        let (mut needs, mut values, mut first) = (Needs::none(self.automaton), self.start(stretch), stretch.outset.row);
+        let (mut needs, mut values, mut first) = (Needs::none(self.automaton), self.start(stretch), stretch.row);
         values[Variables::TIME.0] = trace.time()[first];
         for (id, _) in shifts.iter().filter(|(id, _)| !self.memory.contains(id)) {
             let (input, lag) = variables.signal(*id);
             values[id.0] = trace.column(input)[first.saturating_sub(lag)];
         }
-        let mut location = stretch.outset.location;
+        let mut location = stretch.visits[0].0;
         for (visit, &(own, last)) in stretch.visits.iter().enumerate() {
             for row in first..=last {
                 self.read_row(trace, row, &mut values);
@@ -119,12 +116,12 @@ pub(super) struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(course: &'a Course, stretch: &'a Stretch) -> Self {
-        let trace = &course.data.traces[stretch.outset.trace];
+        let trace = &course.data.traces[stretch.trace];
         Self { course, stretch, trace, steppers: course.dynamics.iter().map(|own| Stepper::new(own, trace)).collect() }
     }
 
     pub fn start(&self) -> Place {
-        let (row, mut values) = (self.stretch.outset.row, self.course.start(self.stretch));
+        let (row, mut values) = (self.stretch.row, self.course.start(self.stretch));
         values[Variables::TIME.0] = self.trace.time()[row];
         self.course.read_row(self.trace, row, &mut values);
         Place { row, visit: 0, values }

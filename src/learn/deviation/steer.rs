@@ -43,10 +43,14 @@ pub(super) fn steer(course: &Course, stretch: &Stretch) -> Needs {
         let mut best = attempt(course, &mut runner, &place, rows, &[]);
         if !best.is_near {
             let time = &runner.trace.time()[place.row..=place.row + rows];
-            let plan = |(equation, residuals): (&Equation, &Vec<_>)| {
-                moves(time, residuals, course.data.order(equation.target))
+            // Hidden states are left to run as they do.
+            let plan = |equation: &Equation| {
+                let signal = course.automaton.variables.signal(equation.target).0;
+                let index = course.automaton.accuracy.iter().position(|accuracy| accuracy.signal == signal);
+                index
+                    .map_or(Vec::new(), |index| moves(time, &best.residuals[index], course.data.order(equation.target)))
             };
-            let moves: Vec<_> = course.automaton.modes[0].flow.iter().zip(&best.residuals).map(plan).collect();
+            let moves: Vec<_> = course.automaton.modes[0].flow.iter().map(plan).collect();
             let pushed = attempt(course, &mut runner, &place, rows, &moves);
             best = if pushed.is_near || pushed.error < best.error { pushed } else { best };
         }
@@ -63,7 +67,8 @@ pub(super) fn steer(course: &Course, stretch: &Stretch) -> Needs {
 fn attempt(course: &Course, runner: &mut Runner, from: &Place, rows: usize, moves: &[Vec<f64>]) -> Trial {
     let (accuracy, trace) = (&course.automaton.accuracy, runner.trace);
     let (mut end, mut needs) = (from.clone(), Needs::none(course.automaton));
-    let (mut pushes, mut residuals) = (vec![0.0; accuracy.len()], vec![Vec::with_capacity(rows); accuracy.len()]);
+    let (mut pushes, mut residuals) =
+        (vec![0.0; course.automaton.modes[0].flow.len()], vec![Vec::with_capacity(rows); accuracy.len()]);
     for step in 0..rows {
         pushes
             .iter_mut()

@@ -3,13 +3,13 @@
 mod clean;
 mod grid;
 mod interpolate;
-mod probes;
 mod thin;
+mod weak_form;
 
 pub(super) use crate::estimate::noise::Noise;
 pub(super) use grid::Grid;
-pub(super) use probes::{Level, MOST_BLUR, Probes, natural_stride, read_by};
-pub(super) use thin::Thinned;
+pub(super) use thin::{Thinned, thin};
+pub(super) use weak_form::{Level, MOST_BLUR, WeakRows, natural_stride, read_by};
 
 pub(super) use crate::estimate::record::TOLERANCE_IN_SIGMAS;
 use crate::estimate::samples::{spacing, time_scale};
@@ -41,7 +41,7 @@ impl Data {
         let mut spec = spec.clone();
         clean::hold_stepping_inputs(&mut spec.variables, traces);
         let ids: Vec<VarId> = spec.variables.iter().map(|(id, _)| id).collect();
-        let predicted = spec.variables.predicted();
+        let predicted = spec.variables.measured();
         let measure = |&id: &VarId| match predicted.contains(&id) {
             true => (Noise::estimate(traces, id), clean::bulk(traces, id)),
             false => (Noise::default(), Bounds { low: 0.0, high: 0.0 }),
@@ -57,11 +57,11 @@ impl Data {
         Self { spec, traces, sizes, noise, period, glitches, missing }
     }
 
-    /// Changes to a spec that differs only in its flows and in the derivatives that they need.
-    pub fn set_spec(&mut self, spec: Spec) {
+    /// Changes to a spec that differs only in its flows and in the variables that they need. Returns the one before.
+    pub fn set_spec(&mut self, spec: Spec) -> Spec {
         self.sizes.resize(spec.variables.count(), 1.0);
         self.noise.resize(spec.variables.count(), Noise::default());
-        self.spec = spec;
+        std::mem::replace(&mut self.spec, spec)
     }
 
     /// Whether every state and output is smooth to nearly the last digit of an `f64`.

@@ -51,7 +51,7 @@ impl Thinned {
         // A controller's rate does not show in averages, and nor does a window or a tolerance in rows mean the same.
         (thinned.spec.timing, thinned.spec.window, thinned.spec.step) = (Some(Timing::Continuous), None, None);
         let left = |id: &VarId| thinned.noise[id.0].absolute * (factor as f64).sqrt() / data.noise[id.0].absolute;
-        let is_coloured = data.variables().predicted().iter().all(|id| left(id) > COLOURED);
+        let is_coloured = data.variables().measured().iter().all(|id| left(id) > COLOURED);
         Some(Self { data: thinned, factor, rows, is_coloured })
     }
 
@@ -64,6 +64,18 @@ impl Thinned {
             .map(|rows| (rows[rows.len() - 1] + 1) / (rows.len() / stride));
         each.min().unwrap_or(1).max(1)
     }
+}
+
+/// The traces with as few rows as still show their shape, if they have any to spare. Each keeps its share of the rows.
+pub(in crate::learn) fn thin(data: &Data) -> Option<Vec<Trace>> {
+    /// The search for a model's structure needs this many rows in all, and that many in a time scale.
+    const ENOUGH_ROWS: usize = 1200;
+    const ENOUGH_A_TIME_SCALE: usize = 16;
+    let factor = (data.rows() / ENOUGH_ROWS).min(data.time_scale() / ENOUGH_A_TIME_SCALE);
+    let is_continuous = data.spec.timing.is_none_or(|timing| timing == Timing::Continuous);
+    (factor > 1 && is_continuous && data.traces.iter().all(|trace| trace.rows() > 0)).then(|| {
+        data.traces.iter().map(|trace| averaged(data, trace, &kept_rows(data, trace, factor), factor)).collect()
+    })
 }
 
 /// The first and the last row, each step of a held input, and rows about `factor` apart between those.

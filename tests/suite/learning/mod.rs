@@ -3,6 +3,7 @@
 mod advice;
 mod degenerate;
 mod flawed;
+mod growth;
 mod instruments;
 mod paper;
 mod pitfalls;

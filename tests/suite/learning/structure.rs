@@ -57,7 +57,7 @@ fn orders_are_found_with_no_spec() {
     for (plant, order) in [(plants::heater(), 1), (plants::tanks(), 2), (plants::ball(), 2), (plants::servo(), 2)] {
         let learned = recover(&Plant { spec: "", ..plant });
         assert_eq!(learned.automaton.variables.memory().len(), order);
-        assert!(learned.findings.to_string().contains("in matrix"));
+        assert!(learned.findings.to_string().contains("Assumed: every numeric column"));
     }
 }
 

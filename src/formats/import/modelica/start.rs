@@ -52,7 +52,7 @@ impl World for At<'_> {
 
 /// Sets the states that are not `fixed`, so that the algebraic variables that are have their start values.
 ///
-/// As in OpenModelica, a state with no start value of its own also takes that of a multiple of it.
+/// As in OpenModelica, a state with no start value of its own also follows from a variable that has one.
 pub(super) fn solve_algebraic(model: &Model, draft: &mut Draft) -> Parsed<()> {
     let variables = &model.system.variables;
     let is_fixed = |variable: &Variable| match &variable.attributes.fixed {
@@ -79,7 +79,7 @@ pub(super) fn solve_algebraic(model: &Model, draft: &mut Draft) -> Parsed<()> {
         let residual = residual(model, index, draft)?;
         open.extend(loose.iter().any(|(id, _)| residual.variables().contains(id)).then_some((index, residual)));
     }
-    let demanded: Vec<_> = open.iter().map(|(index, _)| *index).collect();
+    let mut demanded: Vec<_> = open.iter().map(|(index, _)| *index).collect();
     while let Some((next, (state, value))) =
         open.iter().enumerate().find_map(|(next, (_, residual))| Some((next, root(residual, &loose, draft)?)))
     {
@@ -90,8 +90,11 @@ pub(super) fn solve_algebraic(model: &Model, draft: &mut Draft) -> Parsed<()> {
     loose.retain(|(_, has_start)| !has_start);
     for index in guessed {
         let Ok(residual) = residual(model, index, draft) else { continue };
-        let is_multiple = residual.variables().len() == 1;
-        if let Some((state, value)) = root(&residual, &loose, draft).filter(|_| is_multiple) {
+        if reads_input(&residual, draft) || !loose.iter().any(|(id, _)| residual.variables().contains(id)) {
+            continue;
+        }
+        demanded.push(index);
+        if let Some((state, value)) = root(&residual, &loose, draft) {
             draft.set_start(state, value);
             loose.retain(|(id, _)| *id != state);
         }
@@ -108,7 +111,7 @@ fn check(model: &Model, index: usize, draft: &Draft) -> Parsed<()> {
     }
     let fault =
         model.system.variables[index].component.name.fault("import can't tell the states' start from this value");
-    Err(fault.help("give the states their start values, and take `fixed = true` off this variable"))
+    Err(fault.help("give the states their start values, and leave this variable without `fixed = true`"))
 }
 
 /// An algebraic variable minus its start value, in the case that holds at the start.

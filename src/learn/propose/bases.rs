@@ -1,0 +1,114 @@
+//! The models with no switch from which the search begins.
+
+use super::blueprint::{Blueprint, Term};
+use crate::Spec;
+use crate::estimate::samples::Samples;
+use crate::expr::{Expr, VarId, rounded};
+use crate::model::{Bounds, Definition, Equation, Location, LocationId, Mode, ModeId, Role, Start, Timing, Variables};
+use crate::numeric::{extremes, mean, median};
+use crate::spec::Domain;
+
+/// So many open states are also tried with only one at the second order. With more, there are too many choices.
+const MIXED_ORDERS: usize = 2;
+
+/// The spec's flows with a coefficient for each term. Open ones are linear, at the first and at the second order.
+/// Higher orders grow from these by lags.
+pub(in crate::learn) fn bases(spec: &Spec, samples: &Samples) -> Vec<Blueprint> {
+    let is_continuous = spec.timing != Some(Timing::Discrete);
+    let states: Vec<VarId> =
+        spec.open.iter().copied().filter(|id| is_continuous && spec.variables[*id].role == Role::State).collect();
+    let mut raised: Vec<&[VarId]> = vec![&[]];
+    raised.extend(states.chunks(1).filter(|_| states.len() == MIXED_ORDERS));
+    raised.extend((!states.is_empty()).then_some(&states[..]));
+    let mut bases: Vec<Blueprint> = raised.into_iter().map(|raised| base(spec, samples, raised)).collect();
+    // A hidden state is often of the measured one's kind, as one more temperature is. Otherwise 0 is as good as any.
+    if spec.variables.iter().any(|(_, variable)| variable.is_hidden()) {
+        let mut other = bases[0].clone();
+        let level = other.definition.start.values[samples.signals[0].id.0];
+        spec.variables
+            .iter()
+            .filter(|(_, each)| each.is_hidden())
+            .for_each(|(id, _)| other.definition.start.values[id.0] = level);
+        bases.push(other);
+    }
+    bases
+}
+
+/// The open states that are `raised` have the second order.
+fn base(spec: &Spec, samples: &Samples, raised: &[VarId]) -> Blueprint {
+    let mut variables = spec.variables.clone();
+    let target = |&id: &VarId| if raised.contains(&id) { variables.add_derivative(id) } else { id };
+    let open: Vec<VarId> = spec.open.iter().map(target).collect();
+    let time_scale = samples.spacing * samples.time_scale as f64;
+    let seen: Vec<Option<Bounds>> =
+        variables.iter().map(|(id, _)| range(&variables, samples, id, time_scale)).collect();
+    let mut blueprint = Blueprint::new(definition(spec, samples, variables.clone(), &seen), open.clone());
+    let size = |expr: &Expr| {
+        let known = |id: VarId| seen[id.0];
+        crate::model::sets::magnitude(expr, &known).unwrap_or(1.0)
+    };
+    let mut add = |target: VarId, term: &Expr, is_open: bool| {
+        let is_rate = variables[target].role != Role::Output && spec.timing != Some(Timing::Discrete);
+        let natural = size(&Expr::Var(target)) / size(term) / if is_rate { time_scale } else { 1.0 };
+        // What holds a state back is negative. An unstable flow must earn its place as a further term.
+        let is_damping =
+            is_open && matches!(term, Expr::Var(id) if variables.signal(*id).0 == variables.signal(target).0);
+        let coefficient = blueprint.coefficient(0.0, natural, if is_damping { 0.0 } else { f64::INFINITY });
+        blueprint.add(target, &Term::everywhere(coefficient * term.clone()));
+    };
+    for flow in &spec.flows {
+        let Domain::Linear(terms) = &flow.domain else { continue };
+        for &target in flow.targets.iter().filter(|target| !spec.open.contains(target)) {
+            terms.iter().for_each(|term| add(target, term, false));
+        }
+    }
+    let changes = |id: &VarId| seen[id.0].is_some_and(|seen| seen.low < seen.high);
+    let read = variables.memory().into_iter().chain(variables.inputs()).filter(changes).map(Expr::Var);
+    for term in [Expr::Const(1.0)].into_iter().chain(read) {
+        open.iter().for_each(|target| add(*target, &term, true));
+    }
+    blueprint.set_basic();
+    blueprint.pieces.push(format!("{} of order 2", raised.len()));
+    blueprint
+}
+
+/// The values that a variable takes, as far as the traces show them.
+fn range(variables: &Variables, samples: &Samples, id: VarId, time_scale: f64) -> Option<Bounds> {
+    let (signal, steps) = match variables[id].role {
+        Role::Dwell => return Some(Bounds { low: 0.0, high: time_scale }),
+        Role::Delayed { of } => (of, 0),
+        _ => variables.signal(id),
+    };
+    let (low, high) = extremes(samples.traces.iter().flat_map(|trace| trace.column(signal)).copied());
+    let reach = (high - low) / time_scale.powi(steps as i32);
+    let is_derivative = matches!(variables[id].role, Role::Derivative { .. });
+    (low <= high).then_some(if is_derivative { Bounds { low: -reach, high: reach } } else { Bounds { low, high } })
+}
+
+/// One location, whose flows are the known parts of the spec's.
+fn definition(spec: &Spec, samples: &Samples, variables: Variables, seen: &[Option<Bounds>]) -> Definition {
+    let known = |signal: VarId| {
+        let flow = spec.flows.iter().find(|flow| flow.targets.contains(&spec.variables.flow_target(signal)));
+        Equation::new(variables.flow_target(signal), flow.map_or(Expr::Const(0.0), |flow| flow.known.clone()))
+    };
+    let start = |(id, _)| {
+        let column = samples.traces[0].column(id);
+        column.iter().copied().find(|x| x.is_finite()).unwrap_or_else(|| mean(column.iter().copied()))
+    };
+    let durations = samples.traces.iter().filter_map(|trace| Some(trace.time().last()? - trace.time().first()?));
+    let seen = seen.iter().copied().collect::<Option<_>>().unwrap_or_default();
+    Definition {
+        name: spec.name.clone(),
+        layout: spec.layout.clone(),
+        parameters: spec.parameters.clone(),
+        timing: spec.timing.unwrap_or(Timing::Continuous),
+        period: rounded(samples.spacing, 12),
+        horizon: rounded(median(durations).unwrap_or(0.0).max(samples.spacing), 12),
+        modes: vec![Mode { name: "m1".into(), flow: variables.predicted().into_iter().map(known).collect() }],
+        locations: vec![Location { name: "m1".into(), mode: ModeId(0), seen }],
+        edges: Vec::new(),
+        start: Start { location: LocationId(0), values: variables.iter().map(start).collect() },
+        accuracy: Vec::new(),
+        variables,
+    }
+}

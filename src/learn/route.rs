@@ -1,0 +1,60 @@
+//! Which of the two searches a spec and its traces get: the paper's loop, growth, or both.
+
+use super::oneshot::{self, Choice, orders};
+use super::prepare::Data;
+use super::{Learned, Progress, select};
+use crate::expr::Expr;
+use crate::model::{Role, Timing};
+use crate::spec::Domain;
+use crate::{Error, Result, Spec, Trace};
+
+/// Growth tries each pair of signals in each equation, which takes minutes beyond this many states and outputs.
+const MOST_GROWN_SIGNALS: usize = 6;
+
+/// Whether a spec says more than regression on measured signals can use.
+pub(super) fn states_physics(spec: &Spec) -> bool {
+    let variables = &spec.variables;
+    let is_formula = |flow: &crate::spec::Candidates| {
+        flow.known != Expr::Const(0.0) || matches!(&flow.domain, Domain::Linear(terms) if terms.is_empty())
+    };
+    variables.predicted() != variables.measured()
+        || variables.delayed().next().is_some()
+        || !spec.parameters.is_empty()
+        || spec.flows.iter().any(is_formula)
+}
+
+/// Whether growth can search the spec's domain, and the spec does not ask for the paper's loop by its settings.
+fn may_grow(spec: &Spec) -> bool {
+    spec.flows.iter().all(|flow| matches!(flow.domain, Domain::Linear(_)))
+        && spec.variables.measured().len() <= MOST_GROWN_SIGNALS
+        && spec.timing != Some(Timing::Discrete)
+        && (spec.tolerance.is_empty() && spec.window.is_none() && spec.step.is_none())
+}
+
+/// Learns from every row of `traces`.
+pub(super) fn learn_all(spec: &Spec, traces: &[&Trace], progress: Progress) -> Result<Learned> {
+    progress("estimating noise");
+    let mut data = Data::new(spec, traces);
+    let (given, is_open) = (data.spec.clone(), spec.open.iter().any(|id| spec.variables[*id].role == Role::State));
+    let looped = if states_physics(spec) {
+        None
+    } else if is_open && may_grow(spec) && !spec.is_assumed && *spec.modes.start() <= 1 {
+        orders::at_noise(&mut data, progress)?
+    } else if is_open && spec.timing != Some(Timing::Discrete) {
+        Some(orders::search(&mut data, progress)?)
+    } else {
+        Some(oneshot::search(&mut data, progress)?)
+    };
+    // Where the flows are open, timers and resets may only imitate a dead time or a hidden state, even within the noise.
+    let is_doubted = |choice: &Choice| {
+        !choice.is_exact && (!choice.is_at_noise() || (is_open && !choice.automaton().edges.is_empty()))
+    };
+    if looped.as_ref().is_none_or(|choice| may_grow(spec) && is_doubted(choice)) {
+        let raised = data.set_spec(given);
+        if let Some(grown) = select::grow(&data, looped.as_ref().map(Choice::automaton), progress)? {
+            return grown.into_learned(spec, data);
+        }
+        data.set_spec(raised);
+    }
+    looped.ok_or_else(|| Error::Learn { cause: oneshot::why_none(&data) })?.into_learned(spec, &data, traces)
+}

@@ -1,0 +1,41 @@
+//! What a user should know of a grown model.
+
+use super::finish::Grown;
+use crate::Spec;
+use crate::learn::findings::{FEW_SWITCHES, Findings, WeakEdge, missed_tolerances};
+use crate::learn::prepare::Data;
+use crate::model::{Edge, LocationId};
+
+/// A held-out error of this share of the mean's leaves a tenth of the variance unexplained.
+const POOR_PREDICTION: f64 = 0.32;
+
+impl Findings {
+    pub(super) fn of_grown(spec: &Spec, data: &Data, grown: &Grown) -> Self {
+        let Grown { automaton, segments, held_out, sizes, .. } = grown;
+        let name = |location: LocationId| automaton.locations[location.0].name.clone();
+        // One switch of the plant is an edge in each location of the others, and they share their evidence.
+        let weak = |(index, edge): (usize, &Edge)| {
+            let mut alike = automaton.edges.iter().enumerate().filter(|(_, other)| other.guard == edge.guard);
+            let switches = alike.clone().filter_map(|(_, other)| other.switches).sum();
+            (switches < FEW_SWITCHES && alike.next()?.0 == index).then_some(())?;
+            Some(WeakEdge { from: name(edge.from), to: name(edge.to), switches, contradictions: 0 })
+        };
+        let mut findings = Self {
+            held_out: held_out.clone(),
+            weak_edges: automaton.edges.iter().enumerate().filter_map(weak).collect(),
+            sizes: sizes.clone(),
+            ..Self::of_model(spec, data, automaton, segments)
+        };
+        findings.advice = missed_tolerances(data, automaton);
+        let is_poor = held_out.iter().any(|each| each.error > POOR_PREDICTION * each.mean);
+        if is_poor || findings.free_run.is_empty() {
+            findings.advice.push(
+                "The model leaves much of the signals unexplained. Declare whatever else drives the system as an \
+                 `input`. If the spec lists terms, try more, a higher order, or no `flow` line."
+                    .into(),
+            );
+        }
+        findings.advice.extend(findings.lacks_data(automaton));
+        findings
+    }
+}

@@ -1,0 +1,113 @@
+//! Grows a model piece by piece from the best with no switch, and selects on held-out rows.
+
+mod bench;
+mod candidate;
+mod children;
+mod findings;
+mod finish;
+mod modes;
+mod numbers;
+mod screen;
+mod segments;
+mod validate;
+
+use std::sync::atomic::Ordering;
+
+use rayon::prelude::*;
+
+use self::bench::Bench;
+use self::candidate::{CHANCE, Candidate};
+use self::finish::Grown;
+use self::validate::Folds;
+use super::Progress;
+use super::prepare::{Data, thin};
+use super::propose::bases::bases;
+use super::propose::blueprint::Blueprint;
+use crate::estimate::samples::Samples;
+use crate::numeric::least_by;
+use crate::{Automaton, Result, Spec};
+
+/// The search works on about this many rows. The winner is then fitted to all.
+const SEARCH_ROWS: usize = 3200;
+/// The rows times unknowns that all fits together may have. It is some ten seconds of one core.
+const BUDGET: usize = 400_000_000;
+/// The search ends after this many models in a row whose children are no better than the best.
+const PATIENCE: usize = 3;
+/// The first values that are tried for the parameters of a spec.
+const TRIES: usize = 8;
+/// Two routes to one model end with scores this near.
+const SAME_SCORE: f64 = 0.01;
+
+struct Search<'a> {
+    spec: &'a Spec,
+    bench: Bench<'a>,
+    folds: Folds,
+}
+
+/// The model that predicts held-out rows best for its size.
+///
+/// `None` if the `rival` is as good, or if no model has as many modes as the spec asks for.
+pub(super) fn grow(data: &Data, rival: Option<&Automaton>, progress: Progress) -> Result<Option<Grown>> {
+    let (spec, thinned) = (&data.spec, thin(data));
+    let traces = thinned.as_ref().unwrap_or(&data.traces);
+    let bench = Bench::new(Samples::new(traces, &spec.variables.measured()), SEARCH_ROWS);
+    log::info!("time scale {}, horizons {:?}", bench.samples.time_scale, bench.horizons);
+    let search = Search { spec, folds: Folds::new(&bench, &spec.variables.inputs()), bench };
+    let (pool, rival) = (search.pool(progress), rival.map(|rival| search.rival(rival)));
+    let best = search.simplest(&pool).filter(|best| rival.is_none_or(|rival| best.beats(&rival)));
+    let Some(best) = best else { return Ok(None) };
+    progress("fitting the best model to all rows");
+    log::info!("chosen after {} of work: {}", search.work(), best.fit.blueprint.pieces.join("; "));
+    finish::finish(data, &search.bench, best, &pool).map(Some)
+}
+
+impl Search<'_> {
+    fn work(&self) -> usize {
+        self.bench.work.load(Ordering::Relaxed)
+    }
+
+    fn best<'p>(&self, pool: &'p [Candidate]) -> Option<&'p Candidate> {
+        least_by(pool.iter().filter(|each| self.spec.modes.contains(&each.modes)), |each| each.score())
+    }
+
+    /// The best of the models with the fewest nonlinearities that are within one standard error of the best of all.
+    fn simplest<'p>(&self, pool: &'p [Candidate]) -> Option<&'p Candidate> {
+        let best = self.best(pool)?;
+        let is_near = |each: &&Candidate| each.score() <= best.score() + each.doubt(best, &self.bench);
+        let rank = |each: &&Candidate| (each.fit.blueprint.nonlinearities(), each.score());
+        let near = pool.iter().filter(|each| self.spec.modes.contains(&each.modes)).filter(is_near);
+        near.min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("scores are never NaN"))
+    }
+
+    /// All models that were validated. The best that has not been grown yet is grown next.
+    fn pool(&self, progress: Progress) -> Vec<Candidate> {
+        progress("fitting models with no switch");
+        let begin = |base: Blueprint| match self.spec.parameters.iter().all(|parameter| parameter.fixed) {
+            true => self.bench.begin(base),
+            false => self.bench.explore(base, TRIES),
+        };
+        let bases = bases(self.spec, &self.bench.samples).into_par_iter();
+        let mut pool: Vec<Candidate> = bases.map(|base| self.complete(begin(base), None)).collect();
+        pool.iter().for_each(Candidate::log);
+        let (roots, mut misses, mut waiting) = (pool.len(), 0, (0..pool.len()).collect::<Vec<_>>());
+        while misses < PATIENCE && self.work() < BUDGET {
+            let (bar, is_done) = self.best(&pool).map_or((f64::INFINITY, false), |best| (best.score(), best.is_enough));
+            // How a base does says little of how its children will, so each gets its turn.
+            let rank = |index: &usize| if *index < roots { f64::MIN } else { pool[*index].score() };
+            let Some(next) = least_by(waiting.iter().copied(), rank).filter(|_| !is_done) else { break };
+            waiting.retain(|index| *index != next);
+            progress("growing the model");
+            log::info!("growing {}", pool[next].fit.blueprint.pieces.join("; "));
+            let children = self.children(&pool[next]);
+            let has_paid = children.iter().any(|child| child.score() < bar - CHANCE);
+            misses = if next < roots || has_paid { 0 } else { misses + 1 };
+            for child in children {
+                child.log();
+                let is_new = pool.iter().all(|each| (each.score() - child.score()).abs() > SAME_SCORE);
+                waiting.extend(is_new.then_some(pool.len()));
+                pool.push(child);
+            }
+        }
+        pool
+    }
+}

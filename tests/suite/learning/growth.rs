@@ -1,0 +1,128 @@
+//! Specs that give only roles, or that state physics: the model is grown, and chosen on held-out rows.
+
+use modeforge::Automaton;
+use modeforge::learn::Learned;
+use modeforge::model::Comparison::{AtLeast, AtMost};
+use modeforge::model::Timing;
+
+use super::{inequalities, shape};
+use crate::recording::{Recording, learn, normal, seeded, try_learn};
+use crate::systems::{self, Model, System, affine, is};
+
+/// The noise of these tests, as a share of each signal's range.
+const NOISE: f64 = 0.003;
+
+/// The columns of a system's run, with no hidden signal among them.
+fn recorded(system: &System) -> Recording {
+    let variables = &system.automaton.variables;
+    let named = |ids: Vec<_>| ids.into_iter().map(|id| (variables[id].name.clone(), system.truth.column(id).to_vec()));
+    let (measured, inputs) = (named(variables.measured()).collect(), named(variables.inputs()).collect());
+    Recording { time: system.truth.time().to_vec(), measured, inputs, modes: Vec::new() }
+}
+
+/// Learns from a noisy run, and checks that the model's free run is nearer to the clean one than the samples are.
+#[track_caller]
+fn grown(spec: &str, clean: &Recording) -> Learned {
+    let learned = learn(spec, &[clean.clone().noisy(NOISE, &mut seeded(1))]);
+    let trace = clean.trace(&learned.automaton.variables);
+    let run = modeforge::simulate::simulate(&learned.automaton, &trace, Some(clean.time.len() / 4)).unwrap();
+    let error = systems::worst_error(&learned.automaton, &trace, &run.trace, clean.time.len() / 4);
+    assert!(error < 5.0 * NOISE, "the free run errs by {error:e}");
+    learned
+}
+
+#[track_caller]
+fn assert_parameter(automaton: &Automaton, name: &str, truth: f64) {
+    let found = automaton.parameters.iter().find(|parameter| parameter.name == name).unwrap();
+    let error = found.standard_error.unwrap();
+    assert!((found.value - truth).abs() < 4.0 * error && error < 0.05 * truth, "{found:?}");
+}
+
+fn steps(time: f64) -> f64 {
+    [0.2, 1.0, -0.7, 0.6, -1.0, 0.0, 0.9, -0.3, 0.4][(time / 9.0) as usize % 9]
+}
+
+#[test]
+fn roles_are_enough_to_find_a_dead_time() {
+    let automaton = grown("state outlet\ninput valve held", &recorded(&systems::pipe())).automaton;
+    let times: Vec<f64> = automaton.variables.delayed().map(|(.., time)| time.eval(&[])).collect();
+    assert!(matches!(times[..], [time] if (time - 3.7).abs() < 0.05), "{times:?}");
+    assert_eq!(shape(&automaton), (1, 1, 0));
+}
+
+#[test]
+fn a_stated_dead_time_and_its_formula_are_fitted_under_their_names() {
+    let spec = "state outlet\ninput valve held\nparameter transport in 0.5 .. 8\nparameter lag in 1 .. 30\n\
+                flow outlet' = (15 + 40*delay(valve, transport) - outlet)/lag";
+    let automaton = grown(spec, &recorded(&systems::pipe())).automaton;
+    assert_parameter(&automaton, "transport", 3.7);
+    assert_parameter(&automaton, "lag", 4.0);
+}
+
+/// A room with a heater's core that no column holds, under a thermostat.
+fn heated_room() -> Recording {
+    let mut model = Model::new("room", Timing::Continuous, 0.25);
+    let (room, core) = (model.state("room", 19.5), model.hidden("core", 25.0));
+    let flow = |power: f64| {
+        [(room, affine(0.5, [(0.04, core), (-0.09, room)])), (core, affine(power, [(-0.3, core), (0.3, room)]))]
+    };
+    let (on, off) = (model.location("on", flow(9.0)), model.location("off", flow(0.0)));
+    model.edge(on, off, [vec![is(room, AtLeast, 21.0)]], []);
+    model.edge(off, on, [vec![is(room, AtMost, 19.0)]], []);
+    recorded(&model.run(600))
+}
+
+#[test]
+fn a_relay_is_found_in_the_flow_of_a_stated_hidden_state() {
+    let spec = "state room\nhidden core\nparameter transfer in 0.05 .. 2\n\
+                flow room' = 0.5 + 0.04*core - 0.09*room\nflow core' = transfer*(room - core) + linear { 1 }";
+    let automaton = grown(spec, &heated_room()).automaton;
+    assert_parameter(&automaton, "transfer", 0.3);
+    assert_eq!(shape(&automaton), (2, 2, 2));
+    let thresholds = inequalities(&automaton).into_iter().map(|text| text[8..].parse::<f64>().unwrap());
+    assert!(thresholds.zip([19.0, 21.0]).all(|(found, truth)| (found - truth).abs() < 0.05));
+}
+
+#[test]
+fn a_direct_effect_of_an_input_is_no_switch() {
+    let mut model = Model::new("cell", Timing::Continuous, 0.5);
+    let (branch, current) = (model.hidden("branch", 0.0), model.input("current", true, steps));
+    let voltage = model.signal("voltage", "voltage", modeforge::model::Role::Output, 0.0);
+    let reading = affine(3.7, [(-0.03, current), (-1.0, branch)]);
+    model.location("only", [(branch, affine(0.0, [(0.004, current), (-0.15, branch)])), (voltage, reading)]);
+    let automaton = grown("state voltage\ninput current held", &recorded(&model.run(500))).automaton;
+    assert_eq!(shape(&automaton), (1, 1, 0));
+}
+
+#[test]
+fn a_disturbance_makes_no_mode_and_the_held_out_error_is_reported() {
+    let (mut random, mut level, mut draught) = (seeded(3), 0.0, 0.0);
+    let input: Vec<f64> = (0..1500).map(|row| steps(row as f64 / 3.0)).collect();
+    let mut step = |drive: &f64| {
+        let now = level + 0.005 * normal(&mut random);
+        draught = 0.95 * draught + 0.002 * normal(&mut random);
+        level += 0.1 * (drive - level) + draught;
+        now
+    };
+    let recording =
+        Recording { inputs: vec![("u".into(), input.clone())], ..Recording::of(input.iter().map(&mut step)) };
+    let Learned { automaton, findings, .. } = learn("state x\ninput u held", &[recording]);
+    assert_eq!(shape(&automaton), (1, 1, 0));
+    // The disturbance alone moves the level by about 0.05.
+    assert!(matches!(&findings.held_out[..], [x] if (0.03..0.08).contains(&x.error) && x.mean > 0.3));
+}
+
+#[test]
+fn a_cap_on_the_modes_holds() {
+    assert_eq!(
+        shape(&learn("state room\nmodes at most 1", &[heated_room().noisy(NOISE, &mut seeded(1))]).automaton).0,
+        1
+    );
+}
+
+#[test]
+fn symbolic_regression_beside_a_hidden_state_is_refused() {
+    let spec = "state room\nhidden core\nflow room' = core - room\nflow core' in symbolic(room) { +, * }";
+    let error = try_learn(spec, &[heated_room()]).unwrap_err().to_string();
+    assert!(error.contains("a `symbolic` flow can't be learned beside hidden signals"), "{error}");
+}
