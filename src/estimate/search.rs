@@ -142,7 +142,7 @@ impl Fitter<'_, '_> {
             let mut values = self.scatter(guess, scattered, start.saturating_sub(1));
             // Where guards give no derivatives, the flows come first in half of the fits, and elsewhere in a quarter.
             let (automaton, has_flat_guards) = (self.engine.automaton, self.scan_rounds() > 1);
-            if automaton.modes.len() > 1 && (start % 4 == 2 || has_flat_guards && start % 2 == 0) {
+            if automaton.modes.len() > 1 && (start % 4 == 2 || has_flat_guards && start.is_multiple_of(2)) {
                 values = self.flows_first(&values, spans);
             }
             self.climb(&values, spans, &horizons[skipped..])

@@ -64,7 +64,7 @@ impl Exponential {
         for _ in 0..doublings {
             multiply(size, matrix, integral, 1.0, term);
             multiply(size, integral, term, 1.0, product);
-            integral.iter_mut().zip(&*product).for_each(|(sum, more)| *sum += *sum + more);
+            integral.iter_mut().zip(&*product).for_each(|(sum, more)| *sum = 2.0 * *sum + more);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The models with no switch from which the search begins.
 
-use super::blueprint::{Blueprint, Term};
+use super::blueprint::{Blueprint, Slot, Term};
+use super::width;
 use crate::Spec;
 use crate::estimate::samples::Samples;
 use crate::expr::{Expr, VarId, rounded};
@@ -21,6 +22,9 @@ pub(in crate::learn) fn bases(spec: &Spec, samples: &Samples) -> Vec<Blueprint> 
     raised.extend(states.chunks(1).filter(|_| states.len() == MIXED_ORDERS));
     raised.extend((!states.is_empty()).then_some(&states[..]));
     let mut bases: Vec<Blueprint> = raised.into_iter().map(|raised| base(spec, samples, raised)).collect();
+    if let ([state], false) = (&states[..], spec.variables.inputs().is_empty()) {
+        bases.push(with_direct_effects(bases[0].clone(), *state, samples));
+    }
     // A hidden state is often of the measured one's kind, as one more temperature is. Otherwise 0 is as good as any.
     if spec.variables.iter().any(|(_, variable)| variable.is_hidden()) {
         let mut other = bases[0].clone();
@@ -32,6 +36,20 @@ pub(in crate::learn) fn bases(spec: &Spec, samples: &Samples) -> Vec<Blueprint> 
         bases.push(other);
     }
     bases
+}
+
+/// The model in which `signal` reads a hidden state and each input, as a voltage reads the current.
+fn with_direct_effects(mut blueprint: Blueprint, signal: VarId, samples: &Samples) -> Blueprint {
+    let variables = blueprint.definition.variables.clone();
+    let seen = |id: VarId| range(&variables, samples, id, 1.0).unwrap_or(Bounds { low: 0.0, high: 0.0 });
+    blueprint.target(Slot::Reading(signal), seen);
+    for input in variables.inputs().into_iter().filter(|id| seen(*id).low < seen(*id).high) {
+        let coefficient = blueprint.coefficient(0.0, width(seen(signal)) / width(seen(input)), f64::INFINITY);
+        blueprint.add(signal, &Term::everywhere(coefficient * Expr::Var(input)));
+    }
+    blueprint.set_basic();
+    blueprint.pieces.push("direct effects".to_owned());
+    blueprint
 }
 
 /// The open states that are `raised` have the second order.

@@ -95,6 +95,15 @@ impl Blueprint {
         coefficients.filter(|each| each.value != 0.0).filter(is_nonlinear).count()
     }
 
+    /// The model with no coefficient at 0, to count what it may come to use.
+    pub fn awake(&self) -> Self {
+        let mut awake = self.clone();
+        let values =
+            self.definition.parameters.iter().map(|each| if self.is_dormant(each) { -1.0 } else { each.value });
+        awake.set_values(&values.collect::<Vec<_>>());
+        awake
+    }
+
     /// The model without any term whose coefficient is 0.
     pub fn bare(&self) -> Self {
         let mut bare = Self { basic: 0, ..self.clone() };

@@ -203,7 +203,18 @@ impl Context<'_> {
             |term: &&Expr| term.variables().iter().all(|id| !matches!(variables[*id].role, Role::Output | Role::Dwell));
         match &self.spec.guard_terms {
             Some(terms) => terms.iter().filter(is_readable).cloned().collect(),
-            None => self.variables().into_iter().map(Expr::Var).chain(self.differences()).collect(),
+            None => {
+                // Signals that are compared with each other take some of the same values.
+                let overlaps = |difference: &Expr| {
+                    let ranges = || difference.variables().into_iter().map(|id| self.course.bounds(id));
+                    ranges().all(|a| ranges().all(|b| a.low <= b.high))
+                };
+                self.variables()
+                    .into_iter()
+                    .map(Expr::Var)
+                    .chain(self.differences().into_iter().filter(overlaps))
+                    .collect()
+            }
         }
     }
 

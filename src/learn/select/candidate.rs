@@ -100,7 +100,9 @@ impl Search<'_> {
         let judge = |fit: Fit| {
             let validation = self.folds.validate(bench, &fit, &short_errors);
             let held_out = |errors: &[f64]| if errors.is_empty() { fitted } else { bench.excess(errors) };
-            let errors = [fitted, held_out(&validation.early), held_out(&validation.whole)];
+            let (early, whole) = (held_out(&validation.early), held_out(&validation.whole));
+            // The longest runs say nothing of a model once they are out of step, as all are with a chaotic plant.
+            let errors = [if in_step.is_some() { fitted.min(whole) } else { fitted }, early, whole];
             let error: f64 = errors.iter().zip(WEIGHTS).map(|(error, weight)| weight * error).sum();
             Candidate {
                 error: error + if self.folds.is_safe(bench, &fit) { 0.0 } else { UNSAFE },

@@ -13,9 +13,11 @@ use crate::learn::propose::blueprint::Blueprint;
 /// The ideas that are fitted for one model at each horizon, and the best of them that are then validated.
 const FITTED: usize = 4;
 const VALIDATED: usize = 2;
-/// An idea must promise this share of the cost, and that share of what the best one does.
+/// An idea must promise this share of the cost. One step of Gauss-Newton can't be trusted to show more than that.
 const LEAST_GAIN: f64 = 0.02;
-const OF_BEST: f64 = 0.3;
+const MOST_GAIN: f64 = 0.99;
+/// For its price, it must also promise this share of what the best one does.
+const OF_BEST: f64 = 0.15;
 /// A brief fit shows about this share of what a piece will gain, so it pays that share of the price.
 const UNFINISHED: f64 = 0.5;
 
@@ -69,18 +71,23 @@ impl Search<'_> {
         let (ideas, mut children) = context.propose(is_shortest, is_longest);
         let mut gains = linearised.gains(&ideas);
         gains.sort_by(|a, b| b.2.total_cmp(&a.2));
-        let (mut kinds, mut least) = (Vec::new(), LEAST_GAIN);
-        for (index, slot, gain) in gains {
-            if gain > least && !kinds.contains(&ideas[index].kind) && kinds.len() < FITTED {
+        let (mut kinds, mut promising) = (Vec::new(), Vec::new());
+        for (index, slot, gain) in gains.into_iter().take_while(|(.., gain)| *gain > LEAST_GAIN) {
+            if !kinds.contains(&ideas[index].kind) {
                 kinds.push(ideas[index].kind);
                 let child = context.realise(&ideas[index], slot);
                 log::debug!("  gain {gain:.3} at {}: {:?}", fit.stage.horizon, child.pieces.last());
-                if with_modes(&child).modes.len() <= *self.spec.modes.end() {
-                    least = least.max(OF_BEST * gain);
-                    children.push(child);
-                }
+                let cost = UNFINISHED * (price(&child.awake()) - price(&fit.blueprint.awake()));
+                let promise = -0.5 * (1.0 - gain.min(MOST_GAIN)).ln() - cost;
+                promising
+                    .extend((with_modes(&child).modes.len() <= *self.spec.modes.end()).then_some((promise, child)));
             }
         }
+        promising.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let least = promising.first().map_or(0.0, |(best, _)| (OF_BEST * best).min(*best));
+        children.extend(
+            promising.into_iter().take(FITTED).filter(|(promise, _)| *promise >= least).map(|(_, child)| child),
+        );
         children
     }
 }
