@@ -113,10 +113,11 @@ impl Log {
     }
 
     fn csv(&self) -> String {
-        let line =
-            |cell: &dyn Fn(&(&str, Vec<f64>)) -> String| self.0.iter().map(cell).collect::<Vec<_>>().join(",") + "\n";
-        let rows = (0..self.0[0].1.len()).map(|row| line(&|(_, column)| column[row].to_string().replace("NaN", "")));
-        line(&|(name, _)| name.to_string()) + &rows.collect::<String>()
+        let line = |cell: &dyn Fn(&str, &[f64]) -> String| {
+            self.0.iter().map(|(name, column)| cell(name, column)).collect::<Vec<_>>().join(",") + "\n"
+        };
+        let rows = (0..self.0[0].1.len()).map(|row| line(&|_, column| column[row].to_string().replace("NaN", "")));
+        line(&|name, _| name.to_string()) + &rows.collect::<String>()
     }
 }
 
