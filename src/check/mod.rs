@@ -127,8 +127,9 @@ pub(crate) fn with_tolerances(automaton: &Automaton, traces: &[Trace], options: 
         let accuracy = match (options.tolerance.iter().rfind(|(id, _)| *id == signal), trained) {
             (Some((_, given)), _) => Some(exact(*given)),
             (None, Some(trained)) => {
-                let own = (NOISE_LIMIT * trained.free_run.unwrap_or(0.0)).min(MOST_WIDENING * trained.tolerance);
-                let tolerance = trained.tolerance.max(NOISE_LIMIT * trained.noise).max(own);
+                let from_free_run =
+                    (NOISE_LIMIT * trained.free_run.unwrap_or(0.0)).min(MOST_WIDENING * trained.tolerance);
+                let tolerance = trained.tolerance.max(NOISE_LIMIT * trained.noise).max(from_free_run);
                 let least = LEAST_TOLERANCE * automaton.seen(signal).map_or(1.0, |seen| size([seen.low, seen.high]));
                 Some(if tolerance > least { Accuracy { tolerance, ..*trained } } else { exact(least) })
             }

@@ -265,15 +265,15 @@ fn find_header(
         let found = wanted.iter().filter(|name| names.iter().any(|other| names::alike(name, other))).count();
         let exact = row.comment || separator == Separator::Space;
         let fits = if exact { names.len() == rows[first_row].cells.len() } else { row.reaches(filled) };
-        let own: Vec<_> = filled.iter().filter_map(|column| names.get(*column)).collect();
+        let filled_names: Vec<_> = filled.iter().filter_map(|column| names.get(*column)).collect();
         let rank = (
             found,
             index < first_row,
             !row.comment,
             !row.has_value_in(filled),
-            own.iter().any(|name| is_time_name(name)),
-            2 * own.iter().filter(|name| is_unit(name)).count() <= own.len(),
-            own.iter().all(|name| !name.is_empty()),
+            filled_names.iter().any(|name| is_time_name(name)),
+            2 * filled_names.iter().filter(|name| is_unit(name)).count() <= filled_names.len(),
+            filled_names.iter().all(|name| !name.is_empty()),
         );
         // Below a line of numbers only the spec's names make a header. Those numbers were then settings.
         let placed = if index < first_row { fits || found > 0 && !exact } else { found > 0 && found == wanted.len() };

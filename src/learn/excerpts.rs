@@ -35,8 +35,9 @@ pub(super) fn learn(spec: &Spec, traces: &[&Trace], progress: Progress) -> Resul
         let fitted: usize = parts.iter().map(Trace::rows).sum();
         progress("following the model through all rows");
         let followed = follow(&learned.automaton, traces)?;
-        let is_new =
-            |(trace, row): &&(usize, usize)| !excerpts.iter().any(|(own, rows)| own == trace && rows.contains(row));
+        let is_new = |(trace, row): &&(usize, usize)| {
+            !excerpts.iter().any(|(excerpted, rows)| excerpted == trace && rows.contains(row))
+        };
         let new: Vec<(usize, usize)> = followed.breaks.iter().filter(is_new).copied().collect();
         let is_short = learned.segments.len() < parts.len() + LEAST_SWITCHES;
         // Breaks that more excerpts don't halve are no fault of the excerpts.

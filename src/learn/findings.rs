@@ -151,7 +151,7 @@ pub(super) fn missed_tolerances(data: &Data, automaton: &Automaton) -> Vec<Strin
 fn unexplained_rows(data: &Data, segments: &[Segment]) -> usize {
     let heads = segments
         .chunk_by(|a, b| a.trace == b.trace)
-        .map(|own| own[0].first_row)
+        .map(|of_trace| of_trace[0].first_row)
         .filter(|rows| *rows <= data.depth() + 1);
     data.rows().saturating_sub(heads.sum::<usize>() + covered_rows(segments))
 }

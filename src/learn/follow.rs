@@ -112,9 +112,10 @@ impl Follower<'_> {
             let (start, last, mut lost) = ((row, state.clone()), (row + length).min(end - 1), None);
             let outcome = simulator.advance(&mut state, trace, row, last, |row, state| {
                 if lost.is_none() {
-                    let strays = accuracy
-                        .iter()
-                        .any(|own| (trace.column(own.signal)[row] - state.values[own.signal.0]).abs() > own.tolerance);
+                    let strays = accuracy.iter().any(|accuracy| {
+                        (trace.column(accuracy.signal)[row] - state.values[accuracy.signal.0]).abs()
+                            > accuracy.tolerance
+                    });
                     straying = if strays { straying + 1 } else { 0 };
                     lost = (straying == STRAYING).then(|| row + 1 - STRAYING);
                     self.label(row, state);

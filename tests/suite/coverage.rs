@@ -21,7 +21,7 @@ const FAR: f64 = 10.0;
 fn equation_misses(truth: &Equation, found: &Equation) -> Vec<f64> {
     let terms = found.value.terms();
     let miss = |(coefficient, term): (f64, _)| {
-        let index = terms.iter().position(|(_, own)| *own == term)?;
+        let index = terms.iter().position(|(_, learned_term)| *learned_term == term)?;
         Some((terms[index].0 - coefficient).abs() / found.standard_errors.get(index)?)
     };
     truth.value.terms().into_iter().map(|term| miss(term).unwrap_or(f64::INFINITY)).collect()
@@ -44,10 +44,11 @@ fn threshold_misses(truth: &Automaton, found: &Automaton) -> Vec<f64> {
     let nearest = |edge: &modeforge::model::Edge| {
         let truth = &edge.guard.0[0][0];
         let all = found.edges.iter().flat_map(|edge| edge.guard.inequalities());
-        let alike =
-            all.filter(|own| own.value == truth.value && own.comparison.is_above() == truth.comparison.is_above());
+        let alike = all.filter(|inequality| {
+            inequality.value == truth.value && inequality.comparison.is_above() == truth.comparison.is_above()
+        });
         alike
-            .filter_map(|own| Some((own.threshold - truth.threshold).abs() / own.standard_error?))
+            .filter_map(|inequality| Some((inequality.threshold - truth.threshold).abs() / inequality.standard_error?))
             .fold(f64::INFINITY, f64::min)
     };
     truth.edges.iter().map(nearest).collect()

@@ -61,7 +61,7 @@ impl Results {
         let (time, values) = (&self.0["time"], self.0.get(name).unwrap_or_else(|| panic!("no column {name}")));
         let nudge = 1e-9 * (times[times.len() - 1] - times[0]) * if after { 1.0 } else { -1.0 };
         let sample = |t: &f64| {
-            let next = time.partition_point(|own| *own < t + nudge).clamp(1, time.len() - 1);
+            let next = time.partition_point(|instant| *instant < t + nudge).clamp(1, time.len() - 1);
             let share = ((t - time[next - 1]) / (time[next] - time[next - 1])).clamp(0.0, 1.0);
             if share.is_nan() { values[next] } else { values[next - 1] + share * (values[next] - values[next - 1]) }
         };

@@ -197,7 +197,7 @@ fn fault(seed: u64, timing: Timing) -> Option<String> {
     let followed = if timing == Timing::Sampled { training } else { fresh };
     let error = followed.iter().map(|recording| recording.error(&automaton)).fold(0.0, f64::max);
     let slip = fresh.iter().map(|recording| slip(recording, &automaton)).max().unwrap();
-    let [found, shape] = [&automaton, &truth].map(|own| (own.modes.len(), own.edges.len(), own.timing));
+    let [found, shape] = [&automaton, &truth].map(|model| (model.modes.len(), model.edges.len(), model.timing));
     (found != shape || error > ERROR || slip > SLIP)
         .then(|| format!("{found:?} for {shape:?}, error {error:.1e}, slip {slip}\n{truth}\n{automaton}\n{findings}"))
 }

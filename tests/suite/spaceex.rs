@@ -287,8 +287,10 @@ fn what_lies_outside_the_subset_is_named_at_its_place() {
 #[test]
 fn damaged_models_are_read_or_refused() {
     let exported = [systems::ball(), systems::gauge(), systems::difference_ball(), systems::piecewise_arx()];
-    let own = ["xml", "cfg"].map(|kind| std::fs::read_to_string(model_path(&format!("well.{kind}"))).unwrap());
-    for [xml, config] in exported.iter().map(|system| files(&system.automaton, Verification::default())).chain([own]) {
+    let original = ["xml", "cfg"].map(|kind| std::fs::read_to_string(model_path(&format!("well.{kind}"))).unwrap());
+    for [xml, config] in
+        exported.iter().map(|system| files(&system.automaton, Verification::default())).chain([original])
+    {
         let counts = [damage(&xml, |copy| read(copy, &config)), damage(&config, |copy| read(&xml, copy))];
         assert!(counts.iter().flatten().all(|count| *count > 0), "{counts:?}");
     }

@@ -146,7 +146,7 @@ impl Model {
     pub fn index(&self, name: &str) -> usize {
         self.names
             .iter()
-            .position(|own| own == name.trim_end_matches('\''))
+            .position(|declared| declared == name.trim_end_matches('\''))
             .unwrap_or_else(|| panic!("no param {name}"))
     }
 

@@ -49,7 +49,7 @@ fn first_lost_row(automaton: &Automaton, trace: &Trace, widen: bool) -> Option<u
     let errors: Vec<_> =
         (0..model.names.len()).filter(|index| model.params[*index].texts["note"].contains("\"error\"")).collect();
     let index = |id| model.noted("column", automaton.variables[id].column.as_ref().unwrap()).unwrap();
-    let signals: Vec<_> = automaton.accuracy.iter().map(|own| (index(own.signal), own)).collect();
+    let signals: Vec<_> = automaton.accuracy.iter().map(|accuracy| (index(accuracy.signal), accuracy)).collect();
     let start = |_| Run { location: model.start, values: model.draw_start(&mut random), distance: 0.0 };
     let mut crowd: Vec<_> = (0..CROWD).map(start).collect();
     let first = trace.time().partition_point(|time| *time <= automaton.start.values[0]);
@@ -72,9 +72,9 @@ fn first_lost_row(automaton: &Automaton, trace: &Trace, widen: bool) -> Option<u
             if !model.go_to_row(automaton, trace, row, patience, &mut run.location, &mut run.values) {
                 continue;
             }
-            let gaps = signals
-                .iter()
-                .map(|(index, own)| (run.values[*index] - trace.column(own.signal)[row]).abs() / own.deviation);
+            let gaps = signals.iter().map(|(index, accuracy)| {
+                (run.values[*index] - trace.column(accuracy.signal)[row]).abs() / accuracy.deviation
+            });
             let gap = gaps.fold(0.0, f64::max);
             run.distance = 0.7 * run.distance + 0.3 * gap * gap;
             next.extend((gap <= 1.0).then_some(run));
@@ -157,7 +157,12 @@ fn each_step_of_a_noisy_difference_equation_is_a_transition() {
             for (name, value) in
                 [("y", y[row - 1]), ("u_k1", u[row - 1]), ("u", u[row]), ("clock", 1.0), ("error_y", error)]
             {
-                model.names.iter().position(|own| own == name).into_iter().for_each(|index| values[index] = value);
+                model
+                    .names
+                    .iter()
+                    .position(|declared| declared == name)
+                    .into_iter()
+                    .for_each(|index| values[index] = value);
             }
             model.jumps(location, &values).map(|(target, after)| (target, after[model.index("y")])).collect::<Vec<_>>()
         };

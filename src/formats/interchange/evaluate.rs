@@ -271,8 +271,8 @@ fn combine(parts: impl Iterator<Item = Parsed<Guard>>, conjoin: bool, node: &Nod
     let mut result = Guard(if conjoin { vec![Vec::new()] } else { Vec::new() });
     for part in parts {
         let part = part?;
-        let (own, other) = (result.inequalities().count(), part.inequalities().count());
-        let size = if conjoin { own * part.0.len() + other * result.0.len() } else { own + other };
+        let (so_far, other) = (result.inequalities().count(), part.inequalities().count());
+        let size = if conjoin { so_far * part.0.len() + other * result.0.len() } else { so_far + other };
         if size > MOST_INEQUALITIES {
             return Err(node.fault(format!("multiplied out, this has more than {MOST_INEQUALITIES} inequalities")));
         }

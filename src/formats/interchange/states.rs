@@ -35,13 +35,13 @@ pub(crate) fn start<'a>(set: &'a Node, find: &dyn Fn(&str) -> Option<VarId>) -> 
         let no_bound = || part.fault("this must bound one variable by a number");
         let [clause] = <[_; 1]>::try_from(Plain(find).guard(part)?.0).map_err(|_| no_bound())?;
         for inequality in clause {
-            let (id, own) = Literal::new(inequality).bounds().ok_or_else(no_bound)?;
+            let (id, stated) = Literal::new(inequality).bounds().ok_or_else(no_bound)?;
             let known = all
                 .iter()
                 .position(|(known, _)| *known == id)
-                .unwrap_or_else(|| (all.push((id, own)), all.len() - 1).1);
+                .unwrap_or_else(|| (all.push((id, stated)), all.len() - 1).1);
             let bounds = &mut all[known].1;
-            *bounds = Bounds { low: bounds.low.max(own.low), high: bounds.high.min(own.high) };
+            *bounds = Bounds { low: bounds.low.max(stated.low), high: bounds.high.min(stated.high) };
             if bounds.low > bounds.high {
                 return Err(part.fault("no value meets this and the other bounds"));
             }

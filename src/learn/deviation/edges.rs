@@ -36,7 +36,8 @@ struct Margin {
 
 impl<'a> Edges<'a> {
     pub fn new(automaton: &'a Automaton) -> Self {
-        let sizes = |edge: &Edge| edge.guard.inequalities().map(|own| seen_size(automaton, &own.value)).collect();
+        let sizes =
+            |edge: &Edge| edge.guard.inequalities().map(|inequality| seen_size(automaton, &inequality.value)).collect();
         let leaving = (0..automaton.locations.len()).map(|from| automaton.edges_from(LocationId(from)).collect());
         Self { automaton, leaving: leaving.collect(), sizes: automaton.edges.iter().map(sizes).collect() }
     }
@@ -44,9 +45,10 @@ impl<'a> Edges<'a> {
     /// The margins of each clause of an edge.
     fn margins(&self, edge: usize, values: &[f64]) -> Vec<Vec<Margin>> {
         let mut indices = 0..;
-        let mut margin = |own: &Inequality| {
-            let (index, above) = (indices.next().unwrap_or_default(), own.value.eval(values) - own.threshold);
-            let excess = if own.comparison.is_above() { above } else { -above };
+        let mut margin = |inequality: &Inequality| {
+            let (index, above) =
+                (indices.next().unwrap_or_default(), inequality.value.eval(values) - inequality.threshold);
+            let excess = if inequality.comparison.is_above() { above } else { -above };
             Margin { index, excess, share: excess / self.sizes[edge][index] }
         };
         self.automaton.edges[edge].guard.0.iter().map(|clause| clause.iter().map(&mut margin).collect()).collect()
@@ -106,14 +108,14 @@ impl<'a> Edges<'a> {
     fn cheapest(&self, from: LocationId, to: LocationId, values: &[f64], edges: usize) -> (f64, Vec<usize>) {
         let mut best = (f64::INFINITY, Vec::new());
         for &(index, edge) in self.leaving[from.0].iter().filter(|_| edges > 0) {
-            let own = self.nearest_clause(index, values).0;
+            let cost = self.nearest_clause(index, values).0;
             let (rest, chain) = if edge.to == to {
                 (0.0, Vec::new())
             } else {
                 self.cheapest(edge.to, to, &after(edge, values), edges - 1)
             };
-            if own + rest < best.0 {
-                best = (own + rest, [vec![index], chain].concat());
+            if cost + rest < best.0 {
+                best = (cost + rest, [vec![index], chain].concat());
             }
         }
         best

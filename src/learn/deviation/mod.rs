@@ -91,9 +91,9 @@ impl Needs {
     }
 
     fn with(mut self, other: Self) -> Self {
-        let own = self.flows.iter_mut().chain(&mut self.guards).chain([&mut self.signals]).flatten();
+        let needs = self.flows.iter_mut().chain(&mut self.guards).chain([&mut self.signals]).flatten();
         let other = other.flows.iter().chain(&other.guards).chain([&other.signals]).flatten();
-        own.zip(other).for_each(|(own, other)| raise(own, *other));
+        needs.zip(other).for_each(|(need, other)| raise(need, *other));
         self
     }
 }
@@ -130,7 +130,8 @@ pub(super) fn measure(automaton: Automaton, data: &Data, stretches: &[Stretch]) 
 /// The needs of the model's own run, if that stays near the samples. It usually does, and is known already.
 fn run_free(automaton: &Automaton, stretch: &Stretch) -> Option<Needs> {
     let signals = stretch.free_run.clone()?;
-    let is_near = signals.iter().zip(&automaton.accuracy).all(|(distance, own)| *distance <= NEAR * own.tolerance);
+    let is_near =
+        signals.iter().zip(&automaton.accuracy).all(|(distance, accuracy)| *distance <= NEAR * accuracy.tolerance);
     is_near.then(|| Needs { signals, ..Needs::none(automaton) })
 }
 
@@ -143,7 +144,11 @@ fn widened(automaton: &Automaton, data: &Data, needs: &Needs, visit: f64) -> Def
         accuracy.deviation = least.max(SAFETY * distance);
     }
     let of_signal = |id: VarId| {
-        parts.accuracy.iter().find(|own| own.signal == variables.signal(id).0).map_or(0.0, |own| own.deviation)
+        parts
+            .accuracy
+            .iter()
+            .find(|accuracy| accuracy.signal == variables.signal(id).0)
+            .map_or(0.0, |accuracy| accuracy.deviation)
     };
     for (equation, needed) in parts.modes.iter_mut().flat_map(|mode| &mut mode.flow).zip(needs.flows.iter().flatten()) {
         // This much more moves the signal by its deviation in one visit.

@@ -88,18 +88,18 @@ impl<'a> Course<'a> {
             values[id.0] = trace.column(input)[first.saturating_sub(lag)];
         }
         let mut location = stretch.visits[0].0;
-        for (visit, &(own, last)) in stretch.visits.iter().enumerate() {
+        for (visit, &(visited, last)) in stretch.visits.iter().enumerate() {
             for row in first..=last {
                 self.read_row(trace, row, &mut values);
                 if row == first && visit > 0 {
-                    self.edges.switch(location, own, &mut values, &mut needs);
+                    self.edges.switch(location, visited, &mut values, &mut needs);
                 } else {
-                    self.edges.stay(own, None, &values, &mut needs);
+                    self.edges.stay(visited, None, &values, &mut needs);
                 }
-                self.push_onto_row(trace, row, own, &mut values, &mut needs);
+                self.push_onto_row(trace, row, visited, &mut values, &mut needs);
                 shifts.iter().rev().for_each(|(older, newer)| values[older.0] = values[newer.0]);
             }
-            (location, first) = (own, last + 1);
+            (location, first) = (visited, last + 1);
         }
         needs
     }
@@ -117,7 +117,12 @@ pub(super) struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub fn new(course: &'a Course, stretch: &'a Stretch) -> Self {
         let trace = &course.data.traces[stretch.trace];
-        Self { course, stretch, trace, steppers: course.dynamics.iter().map(|own| Stepper::new(own, trace)).collect() }
+        Self {
+            course,
+            stretch,
+            trace,
+            steppers: course.dynamics.iter().map(|dynamics| Stepper::new(dynamics, trace)).collect(),
+        }
     }
 
     pub fn start(&self) -> Place {

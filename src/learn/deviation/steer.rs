@@ -73,22 +73,26 @@ fn attempt(course: &Course, runner: &mut Runner, from: &Place, rows: usize, move
         pushes
             .iter_mut()
             .zip(moves)
-            .for_each(|(push, own)| *push = own.get(step * own.len() / rows).copied().unwrap_or(0.0));
+            .for_each(|(push, schedule)| *push = schedule.get(step * schedule.len() / rows).copied().unwrap_or(0.0));
         runner.advance(&mut end, &pushes, &mut needs);
-        for (residuals, own) in residuals.iter_mut().zip(accuracy) {
-            let sample = Some(trace.column(own.signal)[end.row]).filter(|sample| !sample.is_nan());
-            residuals.extend(
-                sample
-                    .map(|sample| (trace.time()[end.row] - trace.time()[from.row], sample - end.values[own.signal.0])),
-            );
+        for (residuals, signal_accuracy) in residuals.iter_mut().zip(accuracy) {
+            let sample = Some(trace.column(signal_accuracy.signal)[end.row]).filter(|sample| !sample.is_nan());
+            residuals.extend(sample.map(|sample| {
+                (trace.time()[end.row] - trace.time()[from.row], sample - end.values[signal_accuracy.signal.0])
+            }));
         }
     }
     let errors = residuals.iter().zip(accuracy).filter(|(residuals, _)| !residuals.is_empty());
-    let errors = errors
-        .map(|(residuals, own)| mean(residuals.iter().map(|(_, gap)| gap * gap)).sqrt() / (TYPICAL * own.tolerance));
+    let errors = errors.map(|(residuals, signal_accuracy)| {
+        mean(residuals.iter().map(|(_, gap)| gap * gap)).sqrt() / (TYPICAL * signal_accuracy.tolerance)
+    });
     let error = errors.map(|error| if error.is_nan() { f64::INFINITY } else { error }).fold(0.0, f64::max);
-    let is_near =
-        error <= 1.0 && needs.signals.iter().zip(accuracy).all(|(distance, own)| *distance <= NEAR * own.tolerance);
+    let is_near = error <= 1.0
+        && needs
+            .signals
+            .iter()
+            .zip(accuracy)
+            .all(|(distance, signal_accuracy)| *distance <= NEAR * signal_accuracy.tolerance);
     Trial { end, needs, residuals, error, is_near }
 }
 

@@ -52,8 +52,11 @@ impl Findings {
     fn advice(&self, data: &Data, best: &Candidate) -> Vec<String> {
         let mut advice = missed_tolerances(data, &best.automaton);
         let poor = self.free_run.is_empty() || self.free_run.iter().any(|(.., share)| *share > POOR_RUN);
-        let is_beyond_noise =
-            best.automaton.accuracy.iter().any(|own| own.free_run.is_none_or(|error| error > MISFIT * own.noise));
+        let is_beyond_noise = best
+            .automaton
+            .accuracy
+            .iter()
+            .any(|accuracy| accuracy.free_run.is_none_or(|error| error > MISFIT * accuracy.noise));
         let unexplained = self.unexplained_rows as f64 > MANY_UNEXPLAINED * self.rows as f64;
         // Flows that miss the plant may still run well, as a patchwork of modes with weak edges.
         let patchwork = 2 * self.weak_edges.len() > best.automaton.edges.len().max(2);

@@ -74,14 +74,16 @@ impl<'a> Intervals<'a> {
         let mut kept: BTreeSet<usize> = spread(pieces.len(), (pieces.len() * most).div_ceil(rows)).collect();
         // A location that no piece shows would lose its terms, so each is seen at a few of its visits.
         for location in (0..runs.structure.modes.len()).filter(|_| rows > most) {
-            let own: Vec<_> =
-                visits.iter().zip(&runs.structure.locations).filter(|(_, own)| own.0 == location).collect();
+            let located: Vec<_> =
+                visits.iter().zip(&runs.structure.locations).filter(|(_, at)| at.0 == location).collect();
             let piece = |i: usize| {
                 pieces.partition_point(|(outset, _)| {
-                    (outset.trace, outset.row) <= (own[i].0.trace, *own[i].0.rows.start())
+                    (outset.trace, outset.row) <= (located[i].0.trace, *located[i].0.rows.start())
                 })
             };
-            kept.extend(spread(own.len(), (most / horizon).clamp(1, SEEN_VISITS)).map(|i| piece(i).saturating_sub(1)));
+            kept.extend(
+                spread(located.len(), (most / horizon).clamp(1, SEEN_VISITS)).map(|i| piece(i).saturating_sub(1)),
+            );
         }
         let (pieces, data): (Vec<_>, _) = (kept.into_iter().map(|i| pieces[i].clone()).collect(), runs.problem.data);
         let intervals = pieces.iter().map(|(outset, last)| outset.interval(data, *last)).collect();

@@ -9,7 +9,8 @@ use crate::model::Variables;
 use crate::numeric::decimal::shorten;
 use crate::numeric::least_squares::Factor;
 
-/// A term that is undefined at more than this share of the weak-form rows is left out. At fewer, those weak-form rows are.
+/// A term that is undefined at more than this share of the weak-form rows is left out.
+/// At fewer, those rows are left out instead.
 const MOST_UNDEFINED: f64 = 0.1;
 /// A term must remove this share of the systematic error's variance, as any term absorbs a little of it.
 const SYSTEMATIC_SHARE: f64 = 0.02;

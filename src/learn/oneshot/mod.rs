@@ -1,4 +1,5 @@
-//! The one-shot loop of Plambeck et al.: flows by regression on the rows, and then the switches and guards between them.
+//! The one-shot loop of Plambeck et al.: flows by regression on the rows, and then the switches and guards between
+//! them.
 
 mod candidate;
 mod findings;

@@ -79,9 +79,10 @@ impl<'a> Parameters<'a> {
 
     /// Adds a coefficient for each of `formula`'s terms and of `offered`, for a sum of natural `size`.
     pub fn sum(&mut self, target: VarId, formula: &Formula, offered: &[Expr], size: f64) -> Template {
-        let coefficient = |term: &Expr| formula.terms.iter().find(|(_, own)| own == term).map_or(0.0, |(c, _)| *c);
-        let own = formula.terms.iter().map(|(_, term)| term).filter(|term| !offered.contains(term));
-        let (terms, one): (Vec<&Expr>, _) = (offered.iter().chain(own).collect(), Expr::Const(1.0));
+        let coefficient =
+            |term: &Expr| formula.terms.iter().find(|(_, present)| present == term).map_or(0.0, |(c, _)| *c);
+        let unoffered = formula.terms.iter().map(|(_, term)| term).filter(|term| !offered.contains(term));
+        let (terms, one): (Vec<&Expr>, _) = (offered.iter().chain(unoffered).collect(), Expr::Const(1.0));
         let centre = |term: &&Expr| {
             let centre = mean(self.states.iter().map(|state| term.eval(state)));
             if terms.contains(&&one) && centre.abs() > FAR_OFFSET * self.range(term) { centre } else { 0.0 }
@@ -111,7 +112,11 @@ impl<'a> Parameters<'a> {
                 let time = CROSSING_SAMPLES * problem.data.period * problem.grid.stride as f64;
                 let size = problem.grid.sizes[target.0] / if problem.data.order(target) > 0 { time } else { 1.0 };
                 let mut template = self.sum(target, formula, offered, size);
-                template.0.iter_mut().filter(|_| !linear).for_each(|own| own.term = self.free_constants(&own.term));
+                template
+                    .0
+                    .iter_mut()
+                    .filter(|_| !linear)
+                    .for_each(|summand| summand.term = self.free_constants(&summand.term));
                 templates.push((target, template));
             }
         }
@@ -165,15 +170,18 @@ impl<'a> Parameters<'a> {
     pub fn formula(&self, template: &Template, values: &[f64], errors: &[f64]) -> Formula {
         let constant =
             |each: &Parameter| Some(Expr::Const(values[each.name[self.prefix.len()..].parse::<usize>().ok()?]));
-        let error = |own: &Summand| errors.get(own.coefficient).copied();
-        let shift: f64 = template.0.iter().map(|own| own.centre * values[own.coefficient]).sum();
-        let shift_error = template.0.iter().filter_map(|own| Some(own.centre * error(own)?)).fold(0.0, f64::hypot);
+        let error = |summand: &Summand| errors.get(summand.coefficient).copied();
+        let shift: f64 = template.0.iter().map(|summand| summand.centre * values[summand.coefficient]).sum();
+        let shift_error =
+            template.0.iter().filter_map(|summand| Some(summand.centre * error(summand)?)).fold(0.0, f64::hypot);
         let mut formula = Formula::default();
-        for own in &template.0 {
-            let (shift, shift_error) = if own.term == Expr::Const(1.0) { (shift, shift_error) } else { (0.0, 0.0) };
-            if values[own.coefficient] != shift {
-                formula.terms.push((values[own.coefficient] - shift, own.term.substitute_parameters(&constant)));
-                formula.errors.extend(error(own).map(|error| error.hypot(shift_error)));
+        for summand in &template.0 {
+            let (shift, shift_error) = if summand.term == Expr::Const(1.0) { (shift, shift_error) } else { (0.0, 0.0) };
+            if values[summand.coefficient] != shift {
+                formula
+                    .terms
+                    .push((values[summand.coefficient] - shift, summand.term.substitute_parameters(&constant)));
+                formula.errors.extend(error(summand).map(|error| error.hypot(shift_error)));
             }
         }
         formula

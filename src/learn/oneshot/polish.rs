@@ -18,9 +18,10 @@ use crate::numeric::solver::{Solution, Solver, Stop};
 /// Each horizon is this many times the one before.
 const GROWTH: usize = 4;
 
-/// Runs across this many visits show a cycle's timing. Much longer ones graze guards, and their slopes are erratic.
+/// Runs across this many visits show a cycle's timing.
+/// Much longer ones graze guards, and their sensitivities are erratic.
 const ENOUGH_VISITS: usize = 6;
-/// They must also span this many swings, since spurious modes make visits short.
+/// They must also span this many time scales, since spurious modes make visits short.
 const ENOUGH_TIME_SCALES: usize = 12;
 /// Runs that err by this share of a signal's range have lost the trace, and say nothing about parameters.
 const LOST: f64 = 0.12;
@@ -68,9 +69,9 @@ impl Effort {
 pub(super) struct Horizons {
     /// From the shortest up to the longest trace.
     all: Vec<usize>,
-    /// Shorter pieces end before a signal has swung. Any model follows those, so they are left out of its error.
+    /// Shorter pieces end within one time scale. Any model follows those, so they are left out of its error.
     least_judged: usize,
-    /// The rows in which a signal swings.
+    /// The signals' time scale, in rows.
     pub time_scale: usize,
 }
 
@@ -179,7 +180,7 @@ impl<'a> Polisher<'a> {
         let each = || errors.iter().zip(&self.joint.runs.signals).zip(self.noise);
         // A run that has lost the trace is no better or worse for how far off it has gone.
         let ratio = |((error, id), noise): ((&f64, &VarId), &f64)| error.min(FAR_OFF * data.sizes[id.0]) / noise;
-        let error = mean(each().map(|own| ratio(own).max(1.0 / AT_NOISE).ln())).exp();
+        let error = mean(each().map(|signal| ratio(signal).max(1.0 / AT_NOISE).ln())).exp();
         let lost = each().any(|((error, id), noise)| *error > LOST * data.sizes[id.0] + AT_NOISE * noise);
         Outcome { error, at_noise: error < AT_NOISE && solution.residuals.redundancy() < WHITE, lost }
     }
@@ -238,10 +239,10 @@ impl<'a> Polisher<'a> {
         self.improve(&all, &mut solution, true);
         let mut starts = solution.starts.into_iter();
         for Stage { horizon, intervals, .. } in std::mem::take(stages) {
-            let own = self
+            let stage_solution = self
                 .fit(&intervals)
                 .begin(solution.parameters.clone(), starts.by_ref().take(intervals.pieces.len()).collect());
-            stages.push(self.judged(horizon, intervals, own));
+            stages.push(self.judged(horizon, intervals, stage_solution));
         }
     }
 }

@@ -30,7 +30,7 @@ impl Formula {
     }
 }
 
-/// A regression method over one domain. Each call gives one formula for each of the weak-form rows' targets.
+/// A regression method over one domain. Each call gives one formula for each target of the weak form.
 pub(super) trait Regressor: Sync {
     /// Terms whose weighted sums follow any flow of the domain over a short window.
     fn local_terms(&self) -> &[Expr];
@@ -38,7 +38,8 @@ pub(super) trait Regressor: Sync {
     /// Whether formulas are weighted sums of exactly those terms, with no other constants.
     fn is_linear(&self) -> bool;
 
-    /// The simplest formulas that explain the weak-form rows `at`. `known` holds those of other modes and shorter windows.
+    /// The simplest formulas that explain the weak-form rows `at`.
+    /// `known` holds those of other modes and shorter windows.
     fn identify(&self, weak_rows: &WeakRows, at: &[usize], known: &[&[Formula]]) -> Vec<Formula>;
 
     /// Like [`identify`](Self::identify), but quick: it may keep to the structure of `from`.

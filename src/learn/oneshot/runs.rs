@@ -117,9 +117,10 @@ impl<'a> Runs<'a> {
                 .filter(|memory: &Vec<f64>| memory.iter().all(|x| x.is_finite()))
                 .unwrap_or(start);
         }
-        let timers =
-            automaton.edges_from(location).flat_map(|(_, edge)| edge.guard.inequalities().map(move |own| (edge, own)));
-        let mut timers = timers.filter(|(_, own)| own.value.variables().contains(&Variables::DWELL)).peekable();
+        let timers = automaton
+            .edges_from(location)
+            .flat_map(|(_, edge)| edge.guard.inequalities().map(move |inequality| (edge, inequality)));
+        let mut timers = timers.filter(|(_, timer)| timer.value.variables().contains(&Variables::DWELL)).peekable();
         // A timer that is only ever seen from the start of a trace can't be told from its own starting value.
         let is_entered =
             |visit: usize| self.structure.locations[visit] == location && self.found.visits[visit - 1].exit.is_some();
@@ -128,8 +129,8 @@ impl<'a> Runs<'a> {
             // A timer that began before the trace began as long before its end as it runs.
             let next = |edge: &crate::model::Edge| self.structure.locations.get(index + 1) == Some(&edge.to);
             let length = timers
-                .find(|(edge, own)| next(edge) && own.value == crate::expr::Expr::Var(Variables::DWELL))
-                .map(|(_, own)| own.threshold);
+                .find(|(edge, timer)| next(edge) && timer.value == crate::expr::Expr::Var(Variables::DWELL))
+                .map(|(_, timer)| timer.threshold);
             let inferred = visit.exit.as_ref().zip(length).map(|(exit, length)| exit.time - length);
             let first = trace.time()[*visit.rows.start()];
             start.push(
@@ -207,8 +208,9 @@ impl<'a> Runs<'a> {
                 if self.problem.data.is_discrete() { last } else { visit.anchors[1].row },
             );
             self.run(&mut Simulator::new(automaton), &outset, &outset.start, trace.rows() - 1, |row, state| {
-                let strays = |own: &Accuracy| {
-                    (trace.column(own.signal)[row] - state.values[own.signal.0]).abs() > TAIL_TOLERANCES * own.tolerance
+                let strays = |accuracy: &Accuracy| {
+                    (trace.column(accuracy.signal)[row] - state.values[accuracy.signal.0]).abs()
+                        > TAIL_TOLERANCES * accuracy.tolerance
                 };
                 locations.extend(
                     (row == last + 1 + locations.len() && !automaton.accuracy.iter().any(strays))

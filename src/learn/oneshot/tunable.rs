@@ -51,7 +51,8 @@ impl<'a> Tunable<'a> {
             let mut reset = |id: VarId| {
                 let given = edge.reset.iter().find(|equation| equation.target == id);
                 let jump = given.and_then(jump_of);
-                let terms = jump.map(|jump| vec![(jump, Expr::Const(1.0))]).or(given.map(|own| own.value.terms()));
+                let terms =
+                    jump.map(|jump| vec![(jump, Expr::Const(1.0))]).or(given.map(|equation| equation.value.terms()));
                 let formula = Formula { terms: terms.unwrap_or_default(), errors: Vec::new() };
                 // A small jump of a derivative hides in the noise of each single switch. Flows that miss the plant
                 // would use one as a patch.
@@ -63,7 +64,7 @@ impl<'a> Tunable<'a> {
                 (given.is_some() || hidden).then(|| {
                     let offered = [Expr::Const(1.0), Expr::Var(id)];
                     let offered =
-                        &offered[..if edge.switches.is_some_and(|own| own < AFFINE_SWITCHES) { 0 } else { 2 }];
+                        &offered[..if edge.switches.is_some_and(|count| count < AFFINE_SWITCHES) { 0 } else { 2 }];
                     (id, parameters.sum(id, &formula, offered, size), given.is_none() || jump.is_some())
                 })
             };

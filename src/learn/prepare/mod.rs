@@ -77,7 +77,7 @@ impl Data {
         self.variables()
             .predicted()
             .iter()
-            .all(|id| self.tolerance(*id).is_none_or(|own| own < TIGHT * self.sizes[id.0]))
+            .all(|id| self.tolerance(*id).is_none_or(|tolerance| tolerance < TIGHT * self.sizes[id.0]))
             && self.variables().predicted().iter().all(|id| self.noise[id.0].absolute < precision * self.sizes[id.0])
     }
 

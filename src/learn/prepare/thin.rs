@@ -9,7 +9,7 @@ use crate::model::{Role, Timing};
 use crate::numeric::{mean, median};
 use crate::simulate::STEP;
 
-/// Thinned traces keep at least this many rows in all, and that many in the time that a signal takes to swing.
+/// Thinned traces keep at least this many rows in all, and that many per time scale of the signals.
 const LEAST_ROWS: usize = 2000;
 const ROWS_A_TIME_SCALE: usize = 32;
 /// To match a coarser trace, they go down to this many.
@@ -34,7 +34,7 @@ impl Thinned {
     pub fn new(data: &Data, time_scale: usize) -> Option<Self> {
         let period =
             |trace: &Trace| median(trace.time().windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(data.period);
-        // Traces with other periods are brought to the coarsest, if that still shows each swing.
+        // Traces with other periods are brought to the coarsest, if that still resolves the signals' time scale.
         let coarsest = data.traces.iter().map(period).fold(0.0, f64::max) / data.period;
         let factor = (data.rows() / LEAST_ROWS)
             .min(time_scale / ROWS_A_TIME_SCALE)
@@ -42,11 +42,11 @@ impl Thinned {
         // Averages would blur what happens at the rate of the rows.
         let is_continuous = data.spec.timing.is_none_or(|timing| timing == Timing::Continuous);
         (factor > 1 && is_continuous && data.traces.iter().all(|trace| trace.rows() > 0)).then_some(())?;
-        let own =
+        let factor_of =
             |trace: &Trace| ((factor as f64 * data.period / period(trace)).round() as usize).clamp(1, trace.rows());
-        let rows: Vec<Vec<usize>> = data.traces.iter().map(|trace| kept_rows(data, trace, own(trace))).collect();
+        let rows: Vec<Vec<usize>> = data.traces.iter().map(|trace| kept_rows(data, trace, factor_of(trace))).collect();
         let traces: Vec<Trace> =
-            data.traces.iter().zip(&rows).map(|(trace, rows)| averaged(data, trace, rows, own(trace))).collect();
+            data.traces.iter().zip(&rows).map(|(trace, rows)| averaged(data, trace, rows, factor_of(trace))).collect();
         let mut thinned = Data::new(&data.spec, &traces.iter().collect::<Vec<_>>());
         // A controller's rate does not show in averages, and nor does a window or a tolerance in rows mean the same.
         (thinned.spec.timing, thinned.spec.window, thinned.spec.step) = (Some(Timing::Continuous), None, None);

@@ -1,7 +1,8 @@
 //! Weak-form rows: the equations in weak form, one at each sample, weighted by how far each can be trusted.
 //!
 //! The `n`th divided difference of a state, times `n!`, is the mean of its `n`th derivative under a B-spline. So a
-//! weak-form row compares that difference with the same mean of the flow, and nothing is differentiated to the full order.
+//! weak-form row compares that difference with the same mean of the flow, and nothing is differentiated to the full
+//! order.
 //! For a difference equation or a static map, a weak-form row is the equation itself.
 
 use std::ops::Range;
@@ -35,9 +36,9 @@ pub(in crate::learn) struct WeakRows<'a> {
     precision: f64,
     /// For each weak-form row, the weights of its nodes. They sum to 1.
     kernel: Vec<f64>,
-    /// For each target, each weak-form row's left side.
+    /// For each target, the left side of each weak-form row.
     measured: Vec<Vec<f64>>,
-    /// How much each weak-form row amplifies noise in the rows.
+    /// How much each weak-form row amplifies noise in the traces.
     gain: Vec<f64>,
     /// Each weak-form row's weight, typically 1. It is 0 where a value is missing.
     pub weights: Vec<f64>,
@@ -71,7 +72,8 @@ pub(in crate::learn) struct Batch {
 }
 
 impl<'a> WeakRows<'a> {
-    /// Builds the weak-form rows of `targets`, which have one order. Those at which a variable of `read` is missing are void.
+    /// Builds the weak-form rows of `targets`, which have one order.
+    /// Those at which a variable of `read` is missing are void.
     pub fn new(data: &Data, grid: &'a Grid, targets: Vec<VarId>, read: &[VarId], precision: f64) -> Self {
         let (order, count) = (data.order(targets[0]), grid.samples());
         let mut weak_rows = Self {
@@ -113,7 +115,8 @@ impl<'a> WeakRows<'a> {
         if self.order == 0 { 1 } else { NODES.len() }
     }
 
-    /// The first of the `order + 1` samples that a weak-form row spans, which are centred on the interval that leads to it.
+    /// The first of the `order + 1` samples that a weak-form row spans, which are centred on the interval that leads to
+    /// it.
     fn first_sample(&self, weak_row: usize) -> usize {
         weak_row.wrapping_sub(self.order.div_ceil(2))
     }
@@ -214,7 +217,8 @@ impl<'a> WeakRows<'a> {
         mean((0..measured.len()).map(|i| change(i).abs())).max(crawl)
     }
 
-    /// The standard deviation of the rows at which a typical weak-form row of `target` errs by `ratio` times its scale.
+    /// The noise in the traces, as a standard deviation, at which a typical weak-form row of `target` errs by `ratio`
+    /// times its scale.
     pub fn sigma_for(&self, target: usize, ratio: f64) -> f64 {
         let gain = median(spread(self.gain.len(), PLACES).filter(|&i| self.weights[i] > 0.0).map(|i| self.gain[i]));
         ratio * self.levels[target].scale / gain.unwrap_or(1.0)
@@ -298,7 +302,8 @@ fn write_kernel(knots: &[f64], weights: &[f64], kernel: &mut [f64]) {
     kernel.iter_mut().for_each(|entry| *entry /= total);
 }
 
-/// Writes each weak-form row's mean of its `count` nodes under its kernel. The nodes of the next begin `step` further on.
+/// Writes, for each weak-form row, the mean of its `count` nodes under its kernel.
+/// The next row's nodes begin `step` further on.
 fn means(values: &[f64], step: usize, kernel: &[f64], count: usize, out: &mut [f64]) {
     #[inline(always)]
     fn of(values: &[f64], step: usize, kernel: &[f64], count: usize, out: &mut [f64]) {
@@ -333,7 +338,8 @@ impl Batch {
         self.measured[0].len()
     }
 
-    /// The weighted right side of each weak-form row under each of the program's expressions, expression after expression.
+    /// The weighted right side of each weak-form row under each of the program's expressions, expression after
+    /// expression.
     pub fn evaluate(&self, program: &Program) -> Vec<f64> {
         let count = self.weak_rows();
         let lanes = BLOCK.min(count).max(1) * self.nodes_per_weak_row;

@@ -110,11 +110,12 @@ impl Builder<'_> {
             for clause in &edge.guard.0 {
                 let guard: Clause =
                     clause.iter().map(|each| each.clone().loosened(problem.widening(each.deviation))).collect();
-                let Some(own) = Region::of(guard.iter().cloned()).map(|region| region.closed()) else { continue };
-                let Some(region) = own.and(common.iter().cloned()) else { continue };
+                let Some(enabled) = Region::of(guard.iter().cloned()).map(|region| region.closed()) else { continue };
+                let Some(region) = enabled.and(common.iter().cloned()) else { continue };
                 // Guards on different values meet only in corners, where either edge may be allowed.
-                let shares =
-                    |each: &Inequality| own.literals().iter().any(|mine| mine.is_parallel(&Literal::new(each.clone())));
+                let shares = |each: &Inequality| {
+                    enabled.literals().iter().any(|mine| mine.is_parallel(&Literal::new(each.clone())))
+                };
                 let rivals: Vec<_> = earlier.iter().filter(|rival| rival.iter().any(shares)).collect();
                 let cases = Cases::explore(&region, self.budget, |path| {
                     let mut surely = |each: &Inequality| path.decide(problem.surely(each));

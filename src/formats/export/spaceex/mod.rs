@@ -102,8 +102,9 @@ pub(super) fn export(automaton: &Automaton, options: &Options) -> Result<Vec<Fil
     let forbidden = question.forbidden.as_ref().map(|text| config::forbidden(&problem, text)).transpose()?;
     let listing = xml::Listing::new(&problem, &graph, forbidden.as_ref())?;
     let config = config::write(&listing, forbidden.as_ref());
-    let near =
-        |own: &Accuracy| format!("{} of {}", number(rounded(own.deviation, 2)), automaton.variables[own.signal].name);
+    let near = |accuracy: &Accuracy| {
+        format!("{} of {}", number(rounded(accuracy.deviation, 2)), automaton.variables[accuracy.signal].name)
+    };
     let near = automaton.accuracy.iter().map(near).collect::<Vec<_>>().join(", ");
     let note =
         question.widen.then(|| format!("the widened model has runs within about {near} at each explained sample"));

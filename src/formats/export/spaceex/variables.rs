@@ -66,7 +66,9 @@ impl Space {
 
     /// The model's variable that has this name in the spec or in the export.
     pub(super) fn find(&self, variables: &Variables, name: &str) -> Option<VarId> {
-        variables.find(name).or_else(|| self.names[..variables.count()].iter().position(|own| own == name).map(VarId))
+        variables
+            .find(name)
+            .or_else(|| self.names[..variables.count()].iter().position(|exported| exported == name).map(VarId))
     }
 
     pub(super) fn note(&self, automaton: &Automaton, id: VarId) -> VariableNote {

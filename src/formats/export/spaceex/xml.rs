@@ -193,8 +193,9 @@ impl<'a> Listing<'a> {
     fn invariant(&self, cell: &Cell) -> Vec<String> {
         let problem = self.problem;
         let end = Inequality::new(Expr::Var(Variables::TIME), Comparison::AtMost, problem.begins() + problem.horizon);
-        let worst = |own: &Inequality| project(own, &|id| self.free_range(id)).filter(|_| problem.worst_inputs);
-        let bounds = cell.invariant.iter().map(|own| worst(own).unwrap_or_else(|| own.clone()));
+        let worst =
+            |inequality: &Inequality| project(inequality, &|id| self.free_range(id)).filter(|_| problem.worst_inputs);
+        let bounds = cell.invariant.iter().map(|inequality| worst(inequality).unwrap_or_else(|| inequality.clone()));
         let mut invariant = self.conditions(&bounds.chain([end]).collect::<Vec<_>>());
         invariant.extend(
             self.chosen().filter(|_| !self.is_discrete()).flat_map(|(id, range)| within(&self.name(id), range)),

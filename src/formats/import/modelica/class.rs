@@ -53,12 +53,12 @@ pub(super) enum Equation {
 
 impl Modifiers {
     pub(super) fn value(&self, name: &str) -> Option<&Node> {
-        self.0.iter().find(|(own, ..)| own == name)?.1.as_ref()
+        self.0.iter().find(|(modified, ..)| modified == name)?.1.as_ref()
     }
 
     /// The value of `inner` in `outer(inner = value)`.
     pub(super) fn nested(&self, outer: &str, inner: &str) -> Option<&Node> {
-        self.0.iter().filter(|(own, ..)| own == outer).find_map(|(.., nested)| nested.value(inner))
+        self.0.iter().filter(|(modified, ..)| modified == outer).find_map(|(.., nested)| nested.value(inner))
     }
 
     fn extend(&mut self, parent: &Pair, depth: usize) -> Parsed<()> {

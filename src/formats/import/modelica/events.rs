@@ -89,7 +89,7 @@ impl World for Event<'_> {
     fn signal(&self, name: &str) -> Option<Value> {
         [("initial", self.initial), ("sample", self.tick)]
             .into_iter()
-            .find(|(own, _)| *own == name)
+            .find(|(builtin, _)| *builtin == name)
             .map(|(_, on)| Value::Truth(on))
     }
 }
@@ -185,10 +185,10 @@ fn read_clock<'a>(model: &Model<'a>, draft: &mut Draft) -> Parsed<Option<&'a Nod
     calls.retain(|call| call.operands.len() == 2);
     let mut clock = None;
     for call in &calls {
-        let own =
+        let schedule =
             model.still(|instant| Ok((instant.constant(&call.operands[0])?, instant.constant(&call.operands[1])?)))?;
-        let (wait, period) = (own.0 - draft.definition.start.values[Variables::TIME.0], own.1);
-        if *clock.get_or_insert(own) != own || period <= 0.0 || (wait != 0.0 && wait != period) {
+        let (wait, period) = (schedule.0 - draft.definition.start.values[Variables::TIME.0], schedule.1);
+        if *clock.get_or_insert(schedule) != schedule || period <= 0.0 || (wait != 0.0 && wait != period) {
             return Err(call.fault("import reads one clock, which ticks first at the start or one period after it"));
         }
         (draft.definition.timing, draft.period) = (Timing::Sampled, Some(period));

@@ -160,7 +160,7 @@ impl<'a> Instant<'a> {
             (Source::Input, Some(input)) if variable.kind == Type::Boolean => {
                 self.decide(Inequality::new(input, Comparison::Greater, 0.5), place).map(Value::Truth)
             }
-            (Source::State | Source::Input, Some(own)) => Ok(Value::Real(own)),
+            (Source::State | Source::Input, Some(expr)) => Ok(Value::Real(expr)),
             (Source::State | Source::Input, None) => {
                 Err(place.fault("this varies, and is read where a constant is needed"))
             }
@@ -216,7 +216,7 @@ impl<'a> Instant<'a> {
         let (variable, component) = (&system.variables[index], system.variables[index].component);
         match (variable.source, &variable.equation) {
             (Source::When(when), _) => {
-                match self.due(when)?.and_then(|branch| branch.values.iter().find(|(own, _)| *own == index)) {
+                match self.due(when)?.and_then(|branch| branch.values.iter().find(|(assigned, _)| *assigned == index)) {
                     Some((_, value)) => self.value(value),
                     None => self.previous(index, &component.name),
                 }
@@ -233,7 +233,7 @@ impl<'a> Instant<'a> {
                 };
                 match [(left, right), (right, left)]
                     .into_iter()
-                    .find(|(own, other)| is_unknown(own) && !mentions(other))
+                    .find(|(side, other)| is_unknown(side) && !mentions(other))
                 {
                     Some((_, other)) => self.value(other),
                     None => self.isolate(index, left, right).map(Value::Real),
@@ -336,7 +336,7 @@ impl<'a> Instant<'a> {
         let system = self.model.system;
         let local = path.rsplit_once('.').and_then(|(kind, literal)| {
             let class = system.class.classes.iter().find(|class| class.name() == kind)?;
-            Some(Value::Literal(class.literals.iter().position(|own| own == literal)?, literal.to_owned()))
+            Some(Value::Literal(class.literals.iter().position(|declared| declared == literal)?, literal.to_owned()))
         });
         local.or_else(|| {
             let constant =

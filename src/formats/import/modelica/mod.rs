@@ -174,5 +174,5 @@ fn flow(model: &Model, draft: &Draft, instant: &mut Instant) -> Parsed<Assignmen
 }
 
 fn index_of(model: &Model, id: VarId) -> Option<usize> {
-    model.ids.iter().position(|own| *own == Some(id))
+    model.ids.iter().position(|mapped| *mapped == Some(id))
 }

@@ -40,17 +40,18 @@ impl Machine {
         let machine = self.merged(budget)?;
         let (mut reached, mut edges) = (vec![0], Vec::new());
         while let Some(&from) = reached.get(edges.len()) {
-            let mut own = machine.edges(from, budget)?;
+            let mut leaving = machine.edges(from, budget)?;
             if also.is_none() {
-                own.iter_mut()
+                leaving
+                    .iter_mut()
                     .for_each(|(region, jump)| machine.bounce(&draft.definition.variables, from, region, jump));
             }
-            for (_, jump) in &own {
+            for (_, jump) in &leaving {
                 reached.extend((!reached.contains(&jump.to)).then_some(jump.to));
             }
-            edges.push(own);
+            edges.push(leaving);
         }
-        let id = |location| LocationId(reached.iter().position(|own| *own == location).unwrap_or_default());
+        let id = |location| LocationId(reached.iter().position(|known| *known == location).unwrap_or_default());
         for (&from, edges) in reached.iter().zip(edges) {
             let (name, number) = (&machine.names[from], format!("m{}", id(from).0 + 1));
             draft.add_location(if name.is_empty() { &number } else { name }, None, machine.flows[from].clone());
@@ -95,7 +96,7 @@ impl Machine {
             budget.spend(order.len())?;
             order.extend((!order.contains(jump)).then_some(*jump));
         }
-        let rank = |jump: &Jump| order.iter().position(|own| *own == jump);
+        let rank = |jump: &Jump| order.iter().position(|listed| *listed == jump);
         leaves.sort_by_cached_key(|(_, jump)| rank(jump));
         for (mut region, jump) in leaves {
             let allowed = &order[..=rank(jump).unwrap_or_default()];
@@ -155,7 +156,7 @@ fn is_reversed(rate: &Expr, after: &Expr) -> bool {
 
 fn is_negative_multiple(rate: &Expr, after: &Expr) -> bool {
     let (rate, after) = (rate.simplified().terms(), after.simplified().terms());
-    let ratio = |((a, own), (b, other)): (&(f64, Expr), &(f64, Expr))| if own == other { b / a } else { f64::NAN };
+    let ratio = |((a, term), (b, other)): (&(f64, Expr), &(f64, Expr))| if term == other { b / a } else { f64::NAN };
     let ratios: Vec<_> = rate.iter().zip(&after).map(ratio).collect();
     let is_like_first = |ratio: &f64| *ratio < 0.0 && (ratio / ratios[0] - 1.0).abs() < SAME_RATIO;
     !rate.is_empty() && rate.len() == after.len() && ratios.iter().all(is_like_first)

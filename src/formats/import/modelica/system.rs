@@ -173,11 +173,13 @@ impl<'a> System<'a> {
                 let restarted = left.call("reinit").and_then(<[Node]>::first);
                 let variable = self.named(restarted.unwrap_or(&left))?;
                 let source = if restarted.is_some() { Source::State } else { Source::When(index) };
-                let own = &mut self.variables[variable].source;
-                if ![Source::Equation, source].contains(own) || values.iter().any(|(other, _)| *other == variable) {
+                let current_source = &mut self.variables[variable].source;
+                if ![Source::Equation, source].contains(current_source)
+                    || values.iter().any(|(other, _)| *other == variable)
+                {
                     return Err(left.fault("this variable already has its value from elsewhere"));
                 }
-                *own = source;
+                *current_source = source;
                 values.push((variable, right));
             }
             when.push(Branch { conditions: first..self.conditions.len(), values });

@@ -193,5 +193,5 @@ impl<'a> Param<'a> {
 
 /// The right side that a list of equations has for a param.
 pub(super) fn right_side(equations: &[(usize, Node)], param: usize) -> Option<&Node> {
-    equations.iter().find(|(own, _)| *own == param).map(|(_, value)| value)
+    equations.iter().find(|(target, _)| *target == param).map(|(_, value)| value)
 }

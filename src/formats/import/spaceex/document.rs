@@ -78,7 +78,7 @@ impl Element {
     }
 
     pub(super) fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(own, _)| own == name).map(|(_, value)| value.trim())
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.trim())
     }
 
     pub(super) fn required(&self, name: &str) -> Parsed<&str> {

@@ -89,11 +89,11 @@ impl Reader<'_> {
                 ticks = true;
                 continue;
             }
-            let mut own = self.condition(source, part)?;
+            let mut conjunct = self.condition(source, part)?;
             if transition.note.strict.contains(&index) {
-                own.0.iter_mut().flatten().for_each(|inequality| *inequality = inequality.clone().strict());
+                conjunct.0.iter_mut().flatten().for_each(|inequality| *inequality = inequality.clone().strict());
             }
-            guard = conjoin(guard, own, part)?;
+            guard = conjoin(guard, conjunct, part)?;
         }
         if !ticks && self.draft.definition.timing != Timing::Continuous {
             return Err(transition.element.fault("in a sampled model, each guard must wait for the clock"));
@@ -141,15 +141,15 @@ impl Reader<'_> {
     fn input_ranges(&mut self, location: &Location) -> Parsed<HashMap<VarId, Bounds>> {
         let mut ranges = HashMap::new();
         // The range comes last, after any bounds that guards put on the input.
-        for (id, own) in
+        for (id, bound) in
             self.invariant(location)?.into_iter().filter_map(|inequality| Literal::new(inequality).bounds())
         {
             if self.meanings.contains(&Meaning::Input(id)) {
-                let range = ranges.entry(id).or_insert(own);
-                *range = if own.low.is_finite() {
-                    Bounds { low: own.low, ..*range }
+                let range = ranges.entry(id).or_insert(bound);
+                *range = if bound.low.is_finite() {
+                    Bounds { low: bound.low, ..*range }
                 } else {
-                    Bounds { high: own.high, ..*range }
+                    Bounds { high: bound.high, ..*range }
                 };
             }
         }
@@ -169,9 +169,11 @@ impl Reader<'_> {
             self.invariant(target)?.iter().map(|each| Literal::new(each.substitute(&assigned))).collect();
         let mut clauses = Vec::new();
         for clause in guard.0 {
-            let Some(own) = Region::of(clause) else { continue };
-            let known = inside.and(own.literals().iter().cloned()).unwrap_or_else(|| own.clone());
-            let Some(all) = own.and(after.iter().filter(|literal| !known.implies(literal)).cloned()) else { continue };
+            let Some(region) = Region::of(clause) else { continue };
+            let known = inside.and(region.literals().iter().cloned()).unwrap_or_else(|| region.clone());
+            let Some(all) = region.and(after.iter().filter(|literal| !known.implies(literal)).cloned()) else {
+                continue;
+            };
             clauses.push(crossings(&all, &inside, transition)?);
         }
         Ok(Guard(clauses))

@@ -86,7 +86,7 @@ pub(super) fn assemble(problem: &Problem, found: &Segmentation, structure: &Stru
 /// The values that each variable took in a location.
 fn seen(problem: &Problem, found: &Segmentation, structure: &Structure, location: usize) -> Vec<Bounds> {
     let visits =
-        || found.visits.iter().zip(&structure.locations).filter(|(_, own)| own.0 == location).map(|(visit, _)| visit);
+        || found.visits.iter().zip(&structure.locations).filter(|(_, at)| at.0 == location).map(|(visit, _)| visit);
     let bounds = |(id, _)| {
         let of_visit = |visit: &Visit| {
             let trace = &problem.data.traces[visit.trace];

@@ -60,9 +60,9 @@ pub(in crate::learn::oneshot) fn edits(problem: &Problem, candidate: &Candidate)
     for (ends, inequalities) in guards::plain_guards(problem, &candidate.found, &candidate.structure) {
         let is_new = |new: &Inequality| {
             let same = |old: &Inequality| old.value.variables() == new.value.variables();
-            let own =
+            let existing =
                 edges.iter().filter(|edge| [edge.from, edge.to] == ends).flat_map(|edge| edge.guard.inequalities());
-            !matches!(own.collect::<Vec<_>>()[..], [old] if same(old))
+            !matches!(existing.collect::<Vec<_>>()[..], [old] if same(old))
         };
         let new = inequalities.into_iter().take(ALTERNATIVES).filter(is_new);
         edits.extend(new.map(|inequality| Edit { ends, rank: 0, change: Change::Guard(inequality) }));
@@ -93,18 +93,18 @@ impl Edit {
     /// The candidate's structure with this edit. `None` if it no longer applies.
     pub fn applied(&self, candidate: &Candidate) -> Option<Structure> {
         let (mut edges, mut unexplained) = (candidate.automaton.edges.clone(), candidate.structure.unexplained.clone());
-        let is_own = |edge: &Edge| [edge.from, edge.to] == self.ends;
-        let index = (0..edges.len()).filter(|&index| is_own(&edges[index])).nth(self.rank);
+        let has_same_ends = |edge: &Edge| [edge.from, edge.to] == self.ends;
+        let index = (0..edges.len()).filter(|&index| has_same_ends(&edges[index])).nth(self.rank);
         match self.change {
             Change::Remove => drop(edges.remove(index?)),
             Change::Guard(ref inequality) => {
                 let ([from, to], locations) = (self.ends, &candidate.structure.locations);
-                let old = edges.iter().filter(|edge| is_own(edge)).max_by_key(|edge| edge.switches);
+                let old = edges.iter().filter(|edge| has_same_ends(edge)).max_by_key(|edge| edge.switches);
                 let (reset, switches) = old.map_or((Vec::new(), None), |old| (old.reset.clone(), old.switches));
                 let before = unexplained.len();
                 unexplained.retain(|&visit| [locations[visit], locations[visit + 1]] != self.ends);
                 let switches = Some(switches.unwrap_or(0) + before - unexplained.len());
-                edges.retain(|edge| !is_own(edge));
+                edges.retain(|edge| !has_same_ends(edge));
                 let place = index.unwrap_or(edges.partition_point(|edge| edge.from <= from));
                 edges.insert(place, Edge { from, to, guard: Guard(vec![vec![inequality.clone()]]), reset, switches });
             }

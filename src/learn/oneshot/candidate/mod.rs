@@ -94,7 +94,9 @@ impl Candidate {
                 }
             }
         }
-        if let Some(first) = best.as_ref().filter(|own| !problem.is_exact() && !own.at_noise && own.is_continuous()) {
+        if let Some(first) =
+            best.as_ref().filter(|candidate| !problem.is_exact() && !candidate.at_noise && candidate.is_continuous())
+        {
             let structure = guards::learn_plain(problem, &first.found, &first.structure);
             if !structure.has_shape_of(&first.structure) {
                 let plain = Self::with(problem, found.clone(), structure, Timing::Continuous, horizons, effort)?;
@@ -187,11 +189,11 @@ impl Candidate {
     pub fn finished(mut self, problem: &Problem, horizons: &Horizons) -> Result<Self> {
         self.polish(problem, horizons, Effort::FULL)?;
         self.validate(problem, horizons);
-        let own = self.is_continuous().then(|| self.on_own_visits(problem, horizons)).transpose()?;
-        self.keeps_modes &= self.at_noise || !matches!(own, Some(None));
-        let Some(mut own) = own.flatten() else { return Ok(self) };
-        own.free_run(problem, &noise_levels(problem))?;
-        Ok(own)
+        let revisited = self.is_continuous().then(|| self.on_own_visits(problem, horizons)).transpose()?;
+        self.keeps_modes &= self.at_noise || !matches!(revisited, Some(None));
+        let Some(mut revisited) = revisited.flatten() else { return Ok(self) };
+        revisited.free_run(problem, &noise_levels(problem))?;
+        Ok(revisited)
     }
 
     /// The same automaton with the visits of its own runs. `None` if those leave a location out.

@@ -46,7 +46,7 @@ impl Candidate {
     /// The terms of an edge's guard and reset, each counted by how easily it could be chance.
     fn parts(&self, edge: &Edge) -> f64 {
         let is_clock = |term: &Expr| term.variables().iter().any(|id| *id <= Variables::DWELL);
-        let terms = edge.guard.inequalities().flat_map(|own| own.value.terms());
+        let terms = edge.guard.inequalities().flat_map(|inequality| inequality.value.terms());
         let terms = terms.map(|(_, term)| if is_clock(&term) { 1 + CLOCK } else { 1 });
         let reset = |equation: &Equation| if is_plain(equation) { 1 } else { equation.value.terms().len() + 1 };
         let parts = terms.chain(edge.reset.iter().map(reset)).sum::<usize>() as f64;

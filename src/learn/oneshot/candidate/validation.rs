@@ -15,7 +15,7 @@ use crate::{Automaton, Trace};
 
 /// Enough starts to fall in most phases of a cycle.
 const STARTS: usize = 16;
-/// A warm-up lasts this share of the time in which a signal swings, and a run that many times as long as a swing.
+/// A warm-up lasts this share of the signals' time scale, and a run that many time scales.
 const WARMUP_SHARE: f64 = 0.5;
 const TIME_SCALES: usize = 4;
 
@@ -35,7 +35,8 @@ pub(super) fn validate(automaton: &Automaton, data: &Data, noise: &[f64], time_s
     };
     let errors: Vec<Vec<f64>> = starts.par_iter().map(run).collect();
     // The mean of logarithms, so that the few starts at which nothing can be known do not decide.
-    let ratio = |own: &Vec<f64>| mean(own.iter().zip(noise).map(|(error, noise)| (error.sqrt() / noise).max(1.0).ln()));
+    let ratio =
+        |squares: &Vec<f64>| mean(squares.iter().zip(noise).map(|(error, noise)| (error.sqrt() / noise).max(1.0).ln()));
     (!errors.is_empty()).then(|| mean(errors.iter().map(ratio)).exp())
 }
 
@@ -55,5 +56,5 @@ fn squared_errors(automaton: &Automaton, data: &Data, trace: &Trace, warmup: usi
         .iter()
         .zip(sums)
         .map(|(id, sum)| (sum / (trace.rows() - warmup) as f64, (FAR_OFF * data.sizes[id.0]).powi(2)));
-    each.map(|(own, lost)| if followed.is_ok() { own.min(lost) } else { lost }).collect()
+    each.map(|(mean_square, lost)| if followed.is_ok() { mean_square.min(lost) } else { lost }).collect()
 }

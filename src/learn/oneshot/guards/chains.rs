@@ -72,14 +72,14 @@ impl<'a> Settling<'a, '_> {
         links.sort_by_key(|&link| self.graph.links[link].demands.exits.len());
         for link in links {
             for clause in (0..self.graph.links[link].clauses.len()).rev() {
-                let own = &self.graph.links[link];
-                let is_own = |witness: &&Witness| {
-                    own.demands.exits.binary_search(&witness.visit).is_ok()
-                        && holds(&own.clauses[clause], &witness.bracket.past)
+                let current = &self.graph.links[link];
+                let is_served = |witness: &&Witness| {
+                    current.demands.exits.binary_search(&witness.visit).is_ok()
+                        && holds(&current.clauses[clause], &witness.bracket.past)
                 };
-                let own: Vec<Witness> = self.witnesses.iter().filter(is_own).copied().collect();
+                let served: Vec<Witness> = self.witnesses.iter().filter(is_served).copied().collect();
                 self.attempt(0, |graph| {
-                    (graph.links[link].clauses.remove(clause), 2 * graph.explained(&own) >= own.len()).1
+                    (graph.links[link].clauses.remove(clause), 2 * graph.explained(&served) >= served.len()).1
                 });
             }
         }
@@ -117,14 +117,15 @@ impl<'a> Settling<'a, '_> {
         if self.explained == self.witnesses.len() {
             return;
         }
-        let own = self.graph.links[link].clone();
-        let stolen = self
-            .astray()
-            .into_iter()
-            .filter(|(witness, chain)| chain[0].0 == link && own.demands.exits.binary_search(&witness.visit).is_err());
+        let current = self.graph.links[link].clone();
+        let stolen = self.astray().into_iter().filter(|(witness, chain)| {
+            chain[0].0 == link && current.demands.exits.binary_search(&witness.visit).is_err()
+        });
         let stolen: Vec<&[f64]> = stolen.map(|(witness, _)| witness.bracket.past.as_slice()).collect();
         if stolen.len() >= self.least_gain() {
-            self.attempt(1, |graph| (graph.links[link] = graph.link(own.from, own.to, own.demands, &stolen), true).1);
+            self.attempt(1, |graph| {
+                (graph.links[link] = graph.link(current.from, current.to, current.demands, &stolen), true).1
+            });
         }
     }
 }

@@ -117,12 +117,12 @@ impl<'a> Evidence<'a> {
 
     fn widths(&self, mode: usize) -> (f64, f64) {
         let (data, visits) = (self.problem.data, || self.found.visits.iter().filter(|visit| visit.mode == mode));
-        let own =
+        let half_width =
             median(visits().filter_map(|visit| visit.exit.as_ref()).map(|exit| 0.5 * (exit.latest - exit.earliest)));
-        let own = own.unwrap_or(0.0).max(NARROWEST * data.period);
+        let half_width = half_width.unwrap_or(0.0).max(NARROWEST * data.period);
         let typical = median(visits().map(|visit| visit.rows.clone().count() as f64)).unwrap_or(1.0) * data.period;
         let share = if self.problem.is_exact() { WIDEST_EXACT } else { WIDEST };
-        (own.min(WIDEST * typical), (share * typical).max(data.period))
+        (half_width.min(WIDEST * typical), (share * typical).max(data.period))
     }
 
     /// How many levels a mode's exits have. A discrete model has no states between rows to widen a bracket with.
@@ -142,8 +142,9 @@ impl<'a> Evidence<'a> {
 
     /// When a visit began, or else when it is first seen.
     pub fn entered(&self, visit: usize) -> f64 {
-        let own = &self.found.visits[visit];
-        self.entry(visit).map_or(self.problem.data.traces[own.trace].time()[*own.rows.start()], |entry| entry.time)
+        let visited = &self.found.visits[visit];
+        self.entry(visit)
+            .map_or(self.problem.data.traces[visited.trace].time()[*visited.rows.start()], |entry| entry.time)
     }
 
     pub fn point(&self, state: &[f64]) -> Point {
@@ -175,15 +176,15 @@ impl<'a> Evidence<'a> {
     }
 
     fn stay(&self, visit: usize) -> Stay {
-        let (own, grid) = (&self.found.visits[visit], self.problem.grid);
+        let (visited, grid) = (&self.found.visits[visit], self.problem.grid);
         // A switch that was located later may have moved past the visit's first and last samples.
         // No weak-form row shows the mode of a trace's first rows, and an edge may have been taken right there.
-        let first = own.rows.start() + if self.entry(visit).is_none() { self.problem.inset() } else { 0 };
+        let first = visited.rows.start() + if self.entry(visit).is_none() { self.problem.inset() } else { 0 };
         // A guard that holds at the last row shows only in the next.
-        let end = own.rows.end() + usize::from(own.exit.is_some() || self.timing == Timing::Discrete);
-        let within = |sample: &usize| (first..end).contains(&grid.row(own.trace, *sample));
-        let inner =
-            own.samples.clone().find(within).unwrap_or(0)..own.samples.clone().rfind(within).map_or(0, |last| last + 1);
+        let end = visited.rows.end() + usize::from(visited.exit.is_some() || self.timing == Timing::Discrete);
+        let within = |sample: &usize| (first..end).contains(&grid.row(visited.trace, *sample));
+        let inner = visited.samples.clone().find(within).unwrap_or(0)
+            ..visited.samples.clone().rfind(within).map_or(0, |last| last + 1);
         let mut samples: Vec<usize> = spread(inner.len(), POINTS_A_VISIT).map(|i| inner.start + i).collect();
         for (column, sign) in self.found.values(self.problem).iter().flat_map(|column| [(column, 1.0), (column, -1.0)])
         {
@@ -194,14 +195,15 @@ impl<'a> Evidence<'a> {
         let (mut times, mut points): (Vec<f64>, Vec<Point>) =
             samples.iter().map(|&i| (grid.time()[i], self.point(&self.sampled(visit, i)))).unzip();
         // A self-loop's reset may leave the state right on its guard. One step back, the flow came from beyond it.
-        let looped = self.entry(visit).filter(|_| self.found.visits[visit - 1].mode == own.mode);
+        let looped = self.entry(visit).filter(|_| self.found.visits[visit - 1].mode == visited.mode);
         if let Some((entry, &next)) = looped.zip(samples.first()).filter(|_| self.timing != Timing::Continuous) {
             let mut mirrored = self.state(visit - 1, entry, 1, entry.time);
             self.memory.iter().for_each(|id| mirrored[id.0] += mirrored[id.0] - grid.values[id.0][next]);
             times.push(grid.time()[next]);
             points.push(self.point(&mirrored));
         }
-        let exit = own.exit.as_ref().filter(|exit| exit.located && !follows_step(self.problem, own.trace, exit));
+        let exit =
+            visited.exit.as_ref().filter(|exit| exit.located && !follows_step(self.problem, visited.trace, exit));
         let crossing = exit.map(|exit| self.point(&self.state(visit, exit, 0, exit.time)));
         let (times, points) = times.into_iter().zip(points).filter(|(_, point)| is_finite(point)).unzip();
         Stay { times, points, crossing: crossing.filter(|point| is_finite(point)) }
@@ -224,8 +226,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn make_bracket(&self, visit: usize, level: usize) -> Option<Bracket> {
-        let own = &self.found.visits[visit];
-        let (exit, (first, widest)) = (own.exit.as_ref()?, self.widths[own.mode]);
+        let visited = &self.found.visits[visit];
+        let (exit, (first, widest)) = (visited.exit.as_ref()?, self.widths[visited.mode]);
         let half = if level == 0 {
             NARROWEST * self.problem.data.period
         } else {
@@ -242,7 +244,7 @@ impl<'a> Evidence<'a> {
         let start = start.max(self.entered(visit).min(exit.earliest));
         let past = self.state(visit, exit, 0, end);
         let before = match self.timing {
-            Timing::Discrete => self.point(&self.sampled(visit, own.samples.end - 1)),
+            Timing::Discrete => self.point(&self.sampled(visit, visited.samples.end - 1)),
             _ => self.point(&self.state(visit, exit, 0, start)),
         };
         let mut arrival = past.clone();

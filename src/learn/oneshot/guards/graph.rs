@@ -64,11 +64,12 @@ impl<'a> Graph<'a> {
     ///
     /// Each direction alone may cross a curved border at too few places to show its shape.
     fn share_border(&mut self, there: usize) {
-        let own = &self.links[there];
-        let Some(back) = self.links[..there].iter().position(|back| (back.from, back.to) == (own.to, own.from)) else {
+        let forward = &self.links[there];
+        let Some(back) = self.links[..there].iter().position(|back| (back.from, back.to) == (forward.to, forward.from))
+        else {
             return;
         };
-        let pair = [own, &self.links[back]];
+        let pair = [forward, &self.links[back]];
         if pair.iter().all(|link| link.clauses.iter().flatten().map(|half| half.direction.0.len()).sum::<usize>() == 1)
         {
             return;
@@ -166,11 +167,12 @@ impl<'a> Graph<'a> {
             .partition(|&visit| self.evidence.entry(visit).is_none());
         let successors =
             |visits: &[usize]| visits.iter().filter_map(|&visit| self.successor(visit)).collect::<Vec<_>>();
-        let (own, rest) = (successors(&moved), successors(&others));
-        if own.len().min(rest.len()) < 2 {
+        let (after_moved, rest) = (successors(&moved), successors(&others));
+        if after_moved.len().min(rest.len()) < 2 {
             return None;
         }
-        let disjoint = (0..self.modes.len()).all(|location| !(own.contains(&location) && rest.contains(&location)));
+        let disjoint =
+            (0..self.modes.len()).all(|location| !(after_moved.contains(&location) && rest.contains(&location)));
         if !disjoint
             && self
                 .links

@@ -45,7 +45,7 @@ impl Structure {
         };
         self.modes == other.modes
             && self.edges.len() == other.edges.len()
-            && self.edges.iter().all(|edge| other.edges.iter().any(|own| shape(own) == shape(edge)))
+            && self.edges.iter().all(|edge| other.edges.iter().any(|counterpart| shape(counterpart) == shape(edge)))
     }
 }
 
@@ -178,9 +178,9 @@ fn pin_threshold(evidence: &Evidence, guards: &mut [Vec<Vec<Placed>>], [link, cl
         reset::misfit(evidence, &jumps(evidence, visits, SWITCHES, &trial))
     };
     // The short decimal stands unless the switches show it wrong by more than their own error.
-    let Some(own) = misfit(inequality.threshold).filter(|misfit| *misfit > 1.0) else { return };
+    let Some(current_misfit) = misfit(inequality.threshold).filter(|misfit| *misfit > 1.0) else { return };
     let best = golden_section(low, high, STEPS, |threshold| misfit(threshold).unwrap_or(f64::MAX));
-    if misfit(best).is_some_and(|misfit| 2.0 * misfit < own) {
+    if misfit(best).is_some_and(|misfit| 2.0 * misfit < current_misfit) {
         let threshold = snapped(best, (high - low) * 1e-5);
         let shared = guards.iter_mut().flatten().flatten().filter(|placed| placed.surface == surface);
         shared.for_each(|placed| (placed.inequality.threshold, placed.open) = (threshold, None));
@@ -210,7 +210,7 @@ fn split_by_reset(
     let (apart, lengths): (Vec<_>, Vec<f64>) = each.iter().map(|jumps| reset::fit(evidence, jumps)).unzip();
     if clauses.len() > 1 {
         let (together, length) = reset::fit(evidence, &each.into_iter().flatten().collect::<Vec<_>>());
-        if length <= lengths.iter().sum() && apart.iter().all(|own| own.len() == together.len()) {
+        if length <= lengths.iter().sum() && apart.iter().all(|reset| reset.len() == together.len()) {
             return vec![((0..clauses.len()).collect(), together)];
         }
     }

@@ -41,11 +41,11 @@ fn value(sum: &Sum, point: &Point) -> f64 {
 
 impl Course {
     fn new(evidence: &Evidence, visit: usize, is_exit: bool) -> Self {
-        let (own, entered) = (&evidence.found.visits[visit], evidence.entered(visit));
-        let last = evidence.problem.data.traces[own.trace].time()[*own.rows.end()];
-        let length = (own.exit.as_ref().map_or(last, |exit| exit.time) - entered).max(evidence.problem.data.period);
+        let (visited, entered) = (&evidence.found.visits[visit], evidence.entered(visit));
+        let last = evidence.problem.data.traces[visited.trace].time()[*visited.rows.end()];
+        let length = (visited.exit.as_ref().map_or(last, |exit| exit.time) - entered).max(evidence.problem.data.period);
         let within = evidence.within(visit).map(|(time, point)| ((time - entered) / length, point.clone()));
-        let beyond = own.exit.iter().filter(|_| is_exit).flat_map(|exit| {
+        let beyond = visited.exit.iter().filter(|_| is_exit).flat_map(|exit| {
             BEYOND
                 .map(|share| (1.0 + share, evidence.point(&evidence.state(visit, exit, 0, exit.time + share * length))))
         });
@@ -54,7 +54,7 @@ impl Course {
 
     /// The sum at the first point from `share` on.
     fn at(&self, sum: &Sum, share: f64) -> f64 {
-        self.points.iter().find(|(own, _)| *own >= share).map_or(f64::NAN, |(_, point)| value(sum, point))
+        self.points.iter().find(|(position, _)| *position >= share).map_or(f64::NAN, |(_, point)| value(sum, point))
     }
 
     /// By what share of the visit a guard would be early or late.

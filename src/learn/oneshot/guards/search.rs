@@ -100,8 +100,8 @@ pub(super) fn guard(
     let exits = &demands.exits;
     // A relay has no state before it in this location.
     let relayed = |&visit: &usize| {
-        let own = evidence.bracket(visit, 0)?;
-        Some(Bracket { before: vec![f64::NAN; own.past.len()], past: own.arrival.clone(), ..own.clone() })
+        let bracket = evidence.bracket(visit, 0)?;
+        Some(Bracket { before: vec![f64::NAN; bracket.past.len()], past: bracket.arrival.clone(), ..bracket.clone() })
     };
     let relays: Vec<Bracket> = demands.relays.iter().filter_map(relayed).collect();
     let mut best =
@@ -181,7 +181,7 @@ struct Search<'a> {
 
 /// A clause with what it gets right and wrong.
 #[derive(Clone)]
-struct Trial {
+struct ScoredClause {
     clause: Clause,
     price: f64,
     /// The switches that it holds at, and the negatives that it holds at.
@@ -196,24 +196,24 @@ impl Search<'_> {
         let (mut explained, mut wrong) = (0, 0);
         while !switches.is_empty() && clauses.len() < MOST_CLAUSES {
             let brackets: Vec<&Bracket> = switches.iter().map(|(bracket, _)| *bracket).collect();
-            let Some(trial) = self.clause(&brackets, bound) else { break };
-            let gain = MISS * (trial.covered.len() as f64 - self.cut_visits(&trial.firing) as f64)
-                - trial.price
-                - if clauses.is_empty() { 0.0 } else { CLAUSE + (self.evidence.taste.frills - 1.0) * trial.price };
+            let Some(scored) = self.clause(&brackets, bound) else { break };
+            let gain = MISS * (scored.covered.len() as f64 - self.cut_visits(&scored.firing) as f64)
+                - scored.price
+                - if clauses.is_empty() { 0.0 } else { CLAUSE + (self.evidence.taste.frills - 1.0) * scored.price };
             // One stray switch is no reason for a further clause.
-            if gain <= 0.0 || (!clauses.is_empty() && trial.covered.len() < 2 && trial.price > SHARED) {
+            if gain <= 0.0 || (!clauses.is_empty() && scored.covered.len() < 2 && scored.price > SHARED) {
                 break;
             }
             (price, explained, wrong) =
-                (price - gain, explained + trial.covered.len(), wrong + self.cut_visits(&trial.firing));
+                (price - gain, explained + scored.covered.len(), wrong + self.cut_visits(&scored.firing));
             // A timer can't be checked on a visit that began before the trace.
-            let timed = trial
+            let timed = scored
                 .clause
                 .iter()
                 .flat_map(|half| half.direction.terms())
                 .any(|term| self.evidence.reads(term, Variables::DWELL));
-            switches.retain(|(bracket, unseen)| !(holds(&trial.clause, &bracket.past) || timed && *unseen));
-            clauses.push(trial.clause);
+            switches.retain(|(bracket, unseen)| !(holds(&scored.clause, &bracket.past) || timed && *unseen));
+            clauses.push(scored.clause);
         }
         let enough = explained as f64 >= EXPLAINED_SHARE * (explained + switches.len().max(wrong)) as f64;
         (if enough { clauses } else { Vec::new() }, price)
@@ -224,8 +224,8 @@ impl Search<'_> {
         firing.chunk_by(|a, b| self.negatives.visits[*a] == self.negatives.visits[*b]).count()
     }
 
-    fn total(&self, trial: &Trial, switches: usize) -> f64 {
-        trial.price + MISS * (switches - trial.covered.len() + self.cut_visits(&trial.firing)) as f64
+    fn total(&self, scored: &ScoredClause, switches: usize) -> f64 {
+        scored.price + MISS * (switches - scored.covered.len() + self.cut_visits(&scored.firing)) as f64
     }
 
     fn term_price(&self, terms: &[usize]) -> f64 {
@@ -245,10 +245,10 @@ impl Search<'_> {
     }
 
     /// The best clause. Inequalities whose price alone reaches `bound` are not tried.
-    fn clause(&self, switches: &[&Bracket], bound: f64) -> Option<Trial> {
+    fn clause(&self, switches: &[&Bracket], bound: f64) -> Option<ScoredClause> {
         let count = self.evidence.terms.len();
         let shared = self.known.iter().flat_map(|half| [half.clone(), half.flipped()]);
-        let mut triggers: Vec<Trial> = shared.clone().map(|half| self.trial(half, SHARED, switches)).collect();
+        let mut triggers: Vec<ScoredClause> = shared.clone().map(|half| self.scored(half, SHARED, switches)).collect();
         let reused = shared.filter(|half| half.direction.0.len() > 1).map(|half| (half.direction, INEQUALITY + SHARED));
         let single = (0..count).flat_map(|term| {
             [1.0, -1.0].map(|sign| (Direction(vec![(term, sign)]), INEQUALITY + self.term_price(&[term])))
@@ -262,11 +262,12 @@ impl Search<'_> {
                 break;
             }
             promising = self.extended(&promising);
-            let mut triggers: Vec<Trial> = promising.iter().flat_map(|terms| self.planes(terms, switches)).collect();
-            triggers.retain(|trial| trial.covered.len() >= 2 * size - 1);
-            promising.sort_by_key(|terms| !triggers.iter().any(|trial| trial.clause[0].direction.terms() == *terms));
+            let mut triggers: Vec<ScoredClause> =
+                promising.iter().flat_map(|terms| self.planes(terms, switches)).collect();
+            triggers.retain(|scored| scored.covered.len() >= 2 * size - 1);
+            promising.sort_by_key(|terms| !triggers.iter().any(|scored| scored.clause[0].direction.terms() == *terms));
             let rival = self.finish(triggers, switches);
-            best = least_by([best].into_iter().chain(rival), |trial| self.total(trial, switches.len()))?;
+            best = least_by([best].into_iter().chain(rival), |scored| self.total(scored, switches.len()))?;
         }
         Some(best)
     }
@@ -288,7 +289,7 @@ impl Search<'_> {
     }
 
     /// Triggers over `terms`: for all switches if one plane fits them, and else for those near the first.
-    fn planes(&self, terms: &[usize], switches: &[&Bracket]) -> Option<Trial> {
+    fn planes(&self, terms: &[usize], switches: &[&Bracket]) -> Option<ScoredClause> {
         /// One switch in this many may contradict the rest.
         const STRAYS: usize = 10;
         const MOST_RETRIES: usize = 20;
@@ -311,17 +312,17 @@ impl Search<'_> {
         let parts = [near.len() / 2, near.len() / 4].into_iter().filter(|&count| count > 2 * terms.len());
         let direction = fit(&near, (near.len() / STRAYS).min(MOST_RETRIES))
             .or_else(|| parts.filter_map(|count| fit(&near[..count], 0)).next())?;
-        let trial = self.placed(direction, INEQUALITY + self.term_price(terms), switches)?;
+        let scored = self.placed(direction, INEQUALITY + self.term_price(terms), switches)?;
         // A plane from some of the switches is only rough, so it is fitted again to all that it covers.
-        let covered: Vec<&Bracket> = trial.covered.iter().map(|&i| switches[i]).collect();
+        let covered: Vec<&Bracket> = scored.covered.iter().map(|&i| switches[i]).collect();
         let again =
             (covered.len() > near.len() / 4 && covered.len() < switches.len()).then(|| fit(&covered, 0)).flatten();
-        let again = again.and_then(|direction| self.placed(direction, trial.price, switches));
-        least_by([trial].into_iter().chain(again), |trial| self.total(trial, switches.len()))
+        let again = again.and_then(|direction| self.placed(direction, scored.price, switches));
+        least_by([scored].into_iter().chain(again), |scored| self.total(scored, switches.len()))
     }
 
     /// The trigger in this direction whose threshold the most brackets cross.
-    fn placed(&self, direction: Direction, price: f64, switches: &[&Bracket]) -> Option<Trial> {
+    fn placed(&self, direction: Direction, price: f64, switches: &[&Bracket]) -> Option<ScoredClause> {
         let spans =
             switches.iter().map(|bracket| (direction.of(&bracket.before).max(f64::MIN), direction.of(&bracket.past)));
         let spans: Vec<(f64, f64)> = spans.filter(|(before, past)| before < past).collect();
@@ -339,74 +340,75 @@ impl Search<'_> {
         );
         let widths = mean(spans.iter().map(|(before, past)| past - before)) / direction.size(&self.evidence.sizes);
         let threshold = 0.5 * (low.max(high - direction.size(&self.evidence.sizes)) + high);
-        Some(self.trial(Half { direction, threshold }, price + TIE * widths.min(1.0), switches))
+        Some(self.scored(Half { direction, threshold }, price + TIE * widths.min(1.0), switches))
     }
 
-    fn trial(&self, half: Half, price: f64, switches: &[&Bracket]) -> Trial {
+    fn scored(&self, half: Half, price: f64, switches: &[&Bracket]) -> ScoredClause {
         let covered = (0..switches.len()).filter(|&i| half.holds(&switches[i].past)).collect();
         let firing = (0..self.negatives.points.len()).filter(|&i| half.holds(self.negatives.points[i])).collect();
-        Trial { clause: vec![half], price, covered, firing }
+        ScoredClause { clause: vec![half], price, covered, firing }
     }
 
     /// The best clause that side conditions make of the most promising triggers.
-    fn finish(&self, mut triggers: Vec<Trial>, switches: &[&Bracket]) -> Option<Trial> {
+    fn finish(&self, mut triggers: Vec<ScoredClause>, switches: &[&Bracket]) -> Option<ScoredClause> {
         // A side condition may mend any wrong firing but that just before a switch, where the trigger should be false.
-        let promise = |trial: &Trial| {
-            let early = trial.covered.iter().filter(|&&i| holds(&trial.clause, &switches[i].before)).count();
-            let mending = (MISS * self.cut_visits(&trial.firing) as f64).min(INEQUALITY + TERM);
-            trial.price + mending + MISS * (switches.len() - trial.covered.len() + early) as f64
+        let promise = |scored: &ScoredClause| {
+            let early = scored.covered.iter().filter(|&&i| holds(&scored.clause, &switches[i].before)).count();
+            let mending = (MISS * self.cut_visits(&scored.firing) as f64).min(INEQUALITY + TERM);
+            scored.price + mending + MISS * (switches.len() - scored.covered.len() + early) as f64
         };
-        triggers.retain(|trial| !trial.covered.is_empty());
-        let mut ranked: Vec<(f64, Trial)> = triggers.into_iter().map(|trial| (promise(&trial), trial)).collect();
+        triggers.retain(|scored| !scored.covered.is_empty());
+        let mut ranked: Vec<(f64, ScoredClause)> =
+            triggers.into_iter().map(|scored| (promise(&scored), scored)).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let mut best: Option<(f64, Trial)> =
+        let mut best: Option<(f64, ScoredClause)> =
             least_by(ranked.iter().map(|(_, t)| (self.total(t, switches.len()), t)), |(total, _)| *total)
                 .map(|(total, t)| (total, t.clone()));
-        for (_, mut trial) in ranked.into_iter().take(FINALISTS) {
-            let least = trial.price + SHARED + MISS * (switches.len() - trial.covered.len()) as f64;
+        for (_, mut scored) in ranked.into_iter().take(FINALISTS) {
+            let least = scored.price + SHARED + MISS * (switches.len() - scored.covered.len()) as f64;
             for _ in 0..MOST_SIDES {
-                if trial.firing.is_empty() || best.as_ref().is_some_and(|(total, _)| *total <= least) {
+                if scored.firing.is_empty() || best.as_ref().is_some_and(|(total, _)| *total <= least) {
                     break;
                 }
-                let Some(narrower) = self.narrowed(&trial, switches) else { break };
-                trial = self.pruned(narrower, switches);
-                let total = self.total(&trial, switches.len());
-                best = least_by(best.into_iter().chain([(total, trial.clone())]), |(total, _)| *total);
+                let Some(narrower) = self.narrowed(&scored, switches) else { break };
+                scored = self.pruned(narrower, switches);
+                let total = self.total(&scored, switches.len());
+                best = least_by(best.into_iter().chain([(total, scored.clone())]), |(total, _)| *total);
             }
         }
-        best.map(|(_, trial)| trial)
+        best.map(|(_, scored)| scored)
     }
 
-    /// The trial without an earlier side condition that the latest has made needless.
-    fn pruned(&self, trial: Trial, switches: &[&Bracket]) -> Trial {
+    /// The clause without an earlier side condition that the latest has made needless.
+    fn pruned(&self, scored: ScoredClause, switches: &[&Bracket]) -> ScoredClause {
         let without = |side: usize| {
-            let mut clause = trial.clause.clone();
+            let mut clause = scored.clause.clone();
             clause.remove(side);
             let covered = (0..switches.len()).filter(|&i| holds(&clause, &switches[i].past)).collect();
             let firing =
                 (0..self.negatives.points.len()).filter(|&i| holds(&clause, self.negatives.points[i])).collect();
-            Trial { clause, price: trial.price - SHARED, covered, firing }
+            ScoredClause { clause, price: scored.price - SHARED, covered, firing }
         };
         let shorter =
-            (1..trial.clause.len() - 1).map(without).find(|shorter| shorter.firing.len() == trial.firing.len());
-        shorter.unwrap_or(trial)
+            (1..scored.clause.len() - 1).map(without).find(|shorter| shorter.firing.len() == scored.firing.len());
+        shorter.unwrap_or(scored)
     }
 
-    /// The trial with the side condition that stops the most wrong firing for its price.
-    fn narrowed(&self, trial: &Trial, switches: &[&Bracket]) -> Option<Trial> {
-        let above: Vec<&[f64]> = trial.covered.iter().map(|&i| switches[i].past.as_slice()).collect();
-        let below: Vec<&[f64]> = trial.firing.iter().map(|&i| self.negatives.points[i]).collect();
-        let with = |half: Half, price: f64| Trial {
-            covered: trial.covered.iter().copied().filter(|&i| half.holds(&switches[i].past)).collect(),
-            firing: trial.firing.iter().copied().filter(|&i| half.holds(self.negatives.points[i])).collect(),
-            clause: trial.clause.iter().cloned().chain([half]).collect(),
-            price: trial.price + self.evidence.taste.frills * price,
+    /// The clause with the side condition that stops the most wrong firing for its price.
+    fn narrowed(&self, scored: &ScoredClause, switches: &[&Bracket]) -> Option<ScoredClause> {
+        let above: Vec<&[f64]> = scored.covered.iter().map(|&i| switches[i].past.as_slice()).collect();
+        let below: Vec<&[f64]> = scored.firing.iter().map(|&i| self.negatives.points[i]).collect();
+        let with = |half: Half, price: f64| ScoredClause {
+            covered: scored.covered.iter().copied().filter(|&i| half.holds(&switches[i].past)).collect(),
+            firing: scored.firing.iter().copied().filter(|&i| half.holds(self.negatives.points[i])).collect(),
+            clause: scored.clause.iter().cloned().chain([half]).collect(),
+            price: scored.price + self.evidence.taste.frills * price,
         };
         let bounding = |direction: Direction, price: f64| {
             let (high, _) = extremes(above.iter().map(|point| direction.of(point)));
             let (_, low) = extremes(below.iter().map(|point| direction.of(point)).filter(|x| *x < high));
             // A reset may leave the state right on the trigger, so the side condition keeps that out too if it can.
-            let reset = trial.covered.iter().map(|&i| direction.of(&switches[i].arrival)).filter(|x| *x < high);
+            let reset = scored.covered.iter().map(|&i| direction.of(&switches[i].arrival)).filter(|x| *x < high);
             let low = if low.is_finite() && self.evidence.timing == Timing::Discrete {
                 reset.fold(low, f64::max)
             } else {
@@ -416,8 +418,9 @@ impl Search<'_> {
             low.is_finite().then(|| with(Half { direction, threshold: 0.5 * (low + high) }, price - TIE * margin))
         };
         // A condition that mends only part of each visit still leads on to one that mends the rest.
-        let per_point = self.cut_visits(&trial.firing) as f64 / trial.firing.len() as f64;
-        let merit = |next: &Trial| self.total(next, switches.len()) + MISS * per_point * next.firing.len() as f64;
+        let per_point = self.cut_visits(&scored.firing) as f64 / scored.firing.len() as f64;
+        let merit =
+            |next: &ScoredClause| self.total(next, switches.len()) + MISS * per_point * next.firing.len() as f64;
         let count = self.evidence.terms.len();
         let shared = self.known.iter().flat_map(|half| [half.clone(), half.flipped()]).map(|half| with(half, SHARED));
         let single = (0..count).flat_map(|term| {
@@ -426,7 +429,7 @@ impl Search<'_> {
         let mut best = least_by(shared.chain(single.flatten()), merit);
         let mut sets: Vec<Vec<usize>> = (0..count).map(|term| vec![term]).collect();
         for size in 2..=MOST_SIDES.min(count) {
-            if best.as_ref().is_some_and(|best| best.firing.is_empty() && best.covered.len() == trial.covered.len())
+            if best.as_ref().is_some_and(|best| best.firing.is_empty() && best.covered.len() == scored.covered.len())
                 || above.len() < 2 * size - 1
             {
                 break;
@@ -440,6 +443,6 @@ impl Search<'_> {
             };
             best = least_by(best.into_iter().chain(sets.iter().filter_map(plane)), merit);
         }
-        best.filter(|best| !best.covered.is_empty() && merit(best) < merit(trial))
+        best.filter(|best| !best.covered.is_empty() && merit(best) < merit(scored))
     }
 }

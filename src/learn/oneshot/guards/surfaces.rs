@@ -49,13 +49,13 @@ pub(super) fn place(graph: &Graph, witnesses: &[Witness]) -> Vec<Vec<Vec<Placed>
     let mut uses = collect(graph, witnesses);
     uses.sort_by_key(|surface| std::cmp::Reverse(surface.above.len()));
     let mut surfaces: Vec<Surface> = Vec::new();
-    for own in uses {
+    for usage in uses {
         let joins = |(i, other): (usize, &Surface<'_>)| {
-            [false, true].into_iter().find_map(|flip| Some((i, joined(other, &own, flip, sizes)?.half, flip)))
+            [false, true].into_iter().find_map(|flip| Some((i, joined(other, &usage, flip, sizes)?.half, flip)))
         };
         match surfaces.iter().enumerate().find_map(joins) {
-            Some((i, half, flip)) => surfaces[i] = Surface { half, ..surfaces[i].with(&own, flip) },
-            None => surfaces.push(own),
+            Some((i, half, flip)) => surfaces[i] = Surface { half, ..surfaces[i].with(&usage, flip) },
+            None => surfaces.push(usage),
         }
     }
     let mut placed: Vec<(Place, Placed)> = Vec::new();
@@ -100,13 +100,14 @@ fn collect<'a>(graph: &Graph<'a>, witnesses: &[Witness<'a>]) -> Vec<Surface<'a>>
     // One inequality that fails is enough, so a point binds only the one that it fails by most.
     let bar = |clauses: &mut Vec<Vec<Surface<'a>>>, point: &'a [f64]| {
         for clause in clauses {
-            let margin = |own: &&mut Surface| {
-                let weight = if own.places[0].0[2] == 0 { TRIGGER_WEIGHT } else { 1.0 };
-                weight * (own.half.direction.of(point) - own.half.threshold) / own.half.direction.size(&evidence.sizes)
+            let margin = |usage: &&mut Surface| {
+                let weight = if usage.places[0].0[2] == 0 { TRIGGER_WEIGHT } else { 1.0 };
+                weight * (usage.half.direction.of(point) - usage.half.threshold)
+                    / usage.half.direction.size(&evidence.sizes)
             };
-            least_by(clause.iter_mut().filter(|own| !own.half.holds(point)), margin)
+            least_by(clause.iter_mut().filter(|usage| !usage.half.holds(point)), margin)
                 .into_iter()
-                .for_each(|own| own.below.push(point));
+                .for_each(|usage| usage.below.push(point));
         }
     };
     for (link, clauses) in graph.links.iter().zip(&mut uses).filter(|(link, _)| !link.clauses.is_empty()) {
@@ -125,12 +126,12 @@ fn collect<'a>(graph: &Graph<'a>, witnesses: &[Witness<'a>]) -> Vec<Surface<'a>>
                 .filter(|wide| step == 0 && holds(&link.clauses[clause], &wide.past));
             let (bracket, exact) = (wide.unwrap_or(witness.bracket), evidence.problem.is_exact());
             let point = if step == 0 { &bracket.past } else { &bracket.arrival };
-            for own in &mut uses[taken][clause] {
-                own.above.push(point);
-                own.crossings.extend(
+            for usage in &mut uses[taken][clause] {
+                usage.above.push(point);
+                usage.crossings.extend(
                     evidence
                         .crossing(witness.visit)
-                        .filter(|_| step == 0 && !own.half.holds(&bracket.before))
+                        .filter(|_| step == 0 && !usage.half.holds(&bracket.before))
                         .map(Vec::as_slice),
                 );
             }
@@ -147,7 +148,7 @@ fn joined<'a>(surface: &Surface<'a>, other: &Surface<'a>, flip: bool, sizes: &[f
     let (terms, sign) = (surface.half.direction.terms(), if flip { -1.0 } else { 1.0 });
     let same_link = surface.places.iter().any(|(place, _)| place[..2] == other.places[0].0[..2]);
     let agrees = |(term, weight): &(usize, f64)| {
-        surface.half.direction.0.iter().any(|(own, w)| own == term && w * weight * sign > 0.0)
+        surface.half.direction.0.iter().any(|(present, w)| present == term && w * weight * sign > 0.0)
     };
     if same_link || !other.half.direction.0.iter().all(agrees) {
         return None;
@@ -164,8 +165,8 @@ fn joined<'a>(surface: &Surface<'a>, other: &Surface<'a>, flip: bool, sizes: &[f
         let middle = median(values())?;
         Some((middle, mean(values().map(|x| (x - middle).powi(2))) / crossings.len() as f64))
     };
-    let apart = group(&surface.crossings).zip(group(&other.crossings)).is_some_and(|((own, a), (others, b))| {
-        let gap = if flip { own - others } else { (own - others).abs() };
+    let apart = group(&surface.crossings).zip(group(&other.crossings)).is_some_and(|((centre, a), (others, b))| {
+        let gap = if flip { centre - others } else { (centre - others).abs() };
         terms.len() == 1 && gap > APART * (a + b).sqrt() && gap > 0.5 * (high - low)
     });
     (low < high && (high - low).is_finite() && !apart).then_some(both)

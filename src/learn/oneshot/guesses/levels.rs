@@ -86,9 +86,9 @@ fn by_level(problem: &Problem, whole: &Segmentation, input: VarId) -> Option<[(S
         }
     };
     let shared = found.with_one_flow(problem)?;
-    let (own, one) = ((0..=borders.len()).map(ModeId).collect(), vec![ModeId(0); borders.len() + 1]);
-    let (own, one) = (structure(&found, own), structure(&shared, one));
-    Some([(found, own), (shared, one)])
+    let (distinct, one) = ((0..=borders.len()).map(ModeId).collect(), vec![ModeId(0); borders.len() + 1]);
+    let (separate, one) = (structure(&found, distinct), structure(&shared, one));
+    Some([(found, separate), (shared, one)])
 }
 
 /// An edge for each change of level that the traces show, with the usual jump of each variable.
@@ -105,10 +105,10 @@ fn edges(
     // The furthest level comes first, since its step passes the borders of the nearer ones too.
     pairs.sort_by_key(|(from, to)| (*from, std::cmp::Reverse(from.abs_diff(*to))));
     let edge = |(from, to): (usize, usize)| {
-        let is_own = |&visit: &usize| {
+        let takes_edge = |&visit: &usize| {
             found.visits[visit].exit.is_some() && (locations[visit].0, locations[visit + 1].0) == (from, to)
         };
-        let visits: Vec<usize> = (0..locations.len()).filter(is_own).collect();
+        let visits: Vec<usize> = (0..locations.len()).filter(takes_edge).collect();
         (from != to && !visits.is_empty()).then_some(())?;
         let rises =
             Inequality::new(Expr::Var(input), Comparison::AtLeast, borders[if to > from { to - 1 } else { to }]);

@@ -45,7 +45,7 @@ struct Whitened {
 }
 
 /// The samples of a mode's visits, in order, with what a relay needs of each.
-struct Trial {
+struct ModeSamples {
     /// Each sample, and whether it is the first of a visit.
     samples: Vec<(usize, bool)>,
     /// The indices of those that are judged.
@@ -58,18 +58,18 @@ pub(in crate::learn::oneshot) fn relays(problem: &Problem, found: &Segmentation)
     let is_clock = |term: &Expr| term.variables().iter().any(|id| *id <= Variables::DWELL);
     let terms: Vec<Expr> = guards::terms(problem).into_iter().filter(|term| !is_clock(term)).collect();
     let modes = (0..found.flows.len()).filter(|_| problem.most_terms() <= MOST_TERMS);
-    let trials: Vec<(usize, Trial)> =
-        modes.filter_map(|mode| Some((mode, Trial::new(problem, found, mode)?))).collect();
-    let pairs: Vec<_> = trials.iter().flat_map(|trial| terms.iter().map(move |term| (trial, term))).collect();
+    let sampled: Vec<(usize, ModeSamples)> =
+        modes.filter_map(|mode| Some((mode, ModeSamples::new(problem, found, mode)?))).collect();
+    let pairs: Vec<_> = sampled.iter().flat_map(|of_mode| terms.iter().map(move |term| (of_mode, term))).collect();
     let mut relays: Vec<Relay> =
-        pairs.par_iter().filter_map(|((mode, trial), term)| trial.best(problem, *mode, term)).collect();
+        pairs.par_iter().filter_map(|((mode, samples), term)| samples.best(problem, *mode, term)).collect();
     relays.sort_by(|a, b| b.gain.total_cmp(&a.gain));
     relays
 }
 
 /// A relay for each limit that a state rests against for part of a mode: an end stop, a brim, a sensor's range.
 ///
-/// Few weak-form rows show such a mode, since a state at rest obeys nearly any flow, but a run that lacks it overshoots.
+/// Few weak-form rows show such a mode, as a state at rest obeys nearly any flow, but a run without it overshoots.
 pub(in crate::learn::oneshot) fn limits(problem: &Problem, found: &Segmentation) -> Vec<Relay> {
     /// A smooth extreme keeps a state this still for a shorter time than this many samples in a row.
     const RESTING_SAMPLES: usize = 5;
@@ -115,7 +115,7 @@ fn states(values: impl Iterator<Item = (f64, bool)>, low: f64, high: f64) -> Vec
     values.scan(false, step).collect()
 }
 
-impl Trial {
+impl ModeSamples {
     fn new(problem: &Problem, found: &Segmentation, mode: usize) -> Option<Self> {
         let visits = found.visits.iter().filter(|visit| visit.mode == mode);
         let samples: Vec<(usize, bool)> =

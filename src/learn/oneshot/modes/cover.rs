@@ -16,7 +16,7 @@ const MOST_MODES: usize = 100;
 const MOST_NOISY_MODES: usize = 14;
 /// The loop ends after this many seeds in a row that give no mode.
 const MOST_FAILURES: usize = 12;
-/// The default first window has this many weak-form rows more than there are terms, so that it can fail.
+/// The default first window has this many more weak-form rows than there are terms, so that it can fail.
 const SPARE_WEAK_ROWS: usize = 4;
 /// However many terms there are, this many weak-form rows pin down a sparse flow well enough to grow from.
 const MOST_FIRST_WINDOW: usize = 30;
@@ -67,7 +67,7 @@ pub(super) fn first_window(problem: &Problem) -> usize {
     problem.data.spec.window.map_or(default, |rows| rows.div_ceil(problem.grid.stride).max(2))
 }
 
-/// Step A: a flow from weak-form rows that are uncovered and untried. `None` when there are no such weak-form rows.
+/// Step A: a flow from weak-form rows that are uncovered and untried. `None` when there are none.
 fn seed(labelling: &Labelling, tried: &mut [bool], failures: usize) -> Option<Option<Flow>> {
     let problem = labelling.problem;
     let (length, inset) = (first_window(problem), problem.inset());

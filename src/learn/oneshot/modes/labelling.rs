@@ -1,7 +1,7 @@
 //! A set of flows with the best label for every weak-form row, and what that description of the data costs.
 //!
-//! The total is a description length, in units of squared residual: the weak-form rows' costs, a price for each change of
-//! label, and a price for each flow. Every move of the search is kept only if it lowers the total.
+//! The total is a description length, in units of squared residual: the costs of the weak-form rows, a price for each
+//! change of label, and a price for each flow. Every move of the search is kept only if it lowers the total.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -143,7 +143,8 @@ impl<'a> Labelling<'a> {
         runs
     }
 
-    /// Whether many weak-form rows come near ε. True flows leave exact weak-form rows far below it, and a patchwork takes all it can.
+    /// Whether many weak-form rows come near ε.
+    /// True flows leave exact rows far below it, and a patchwork takes all it can.
     pub fn hugs_tolerance(&self) -> bool {
         /// The share of weak-form rows that come near it even so: those at which one flow fades into the next.
         const NEAR_SHARE: f64 = 0.004;

@@ -13,13 +13,13 @@ use crate::learn::prepare::{Data, Grid, TOLERANCE_IN_SIGMAS, WeakRows, read_by};
 use crate::numeric::{quantile, spread};
 use crate::spec::Domain;
 
-/// More weak-form rows than this improve a fit too little to be worth their time. Every weak-form row is still checked.
+/// More weak-form rows than this improve a fit too little to be worth their time. All are still checked.
 const MOST_FITTED: usize = 2000;
 /// Weak-form rows that one thread checks at a time.
 const SHARE: usize = 4096;
 /// The short windows that ε is estimated from.
 const WINDOWS: usize = 64;
-/// Each has this many weak-form rows more than there are terms.
+/// Each has this many more weak-form rows than there are terms.
 const FREEDOM: usize = 8;
 /// Many windows may hold a switch, so a low quantile of their residuals is taken.
 const PURE_SHARE: f64 = 0.15;
@@ -56,7 +56,7 @@ pub(in crate::learn::oneshot) fn groups(data: &Data) -> Vec<Group> {
     groups
 }
 
-/// The weak-form rows of every group. A weak-form row's cost under a flow is its squared residual, summed over all targets.
+/// The weak-form rows of every group. A row's cost under a flow is its squared residual, summed over all targets.
 pub(in crate::learn::oneshot) struct Problem<'a> {
     pub data: &'a Data,
     pub grid: &'a Grid,

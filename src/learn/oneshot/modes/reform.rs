@@ -1,7 +1,8 @@
 //! Searches again for the formulas of modes, now that their weak-form rows are known.
 //!
-//! A flow's structure comes from one short window, and refitting keeps to it. On all the mode's weak-form rows, the true law
-//! may beat what only resembled it there. Linear regression has no need of this, as each refit chooses its terms anew.
+//! A flow's structure comes from one short window, and refitting keeps to it. On all the mode's weak-form rows, the
+//! true law may beat what only resembled it there. Linear regression has no need of this, as each refit chooses its
+//! terms anew.
 
 use super::Labelling;
 

@@ -112,7 +112,9 @@ pub(super) fn lower_noise(data: &mut Data) {
 
 /// The best of those `candidates` that may be given out.
 fn choose(data: &Data, candidates: Vec<Candidate>, sizes: Vec<Size>) -> Result<Choice> {
-    let is_final = |own: &Candidate| own.effort.is_final() && data.spec.modes.contains(&own.automaton.modes.len());
+    let is_final = |candidate: &Candidate| {
+        candidate.effort.is_final() && data.spec.modes.contains(&candidate.automaton.modes.len())
+    };
     let best = least_by(candidates.into_iter().filter(is_final), rank);
     Ok(Choice { best: best.ok_or_else(|| Error::Learn { cause: why_none(data) })?, sizes, is_exact: false })
 }

@@ -25,12 +25,15 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
     let mut tight = Vec::new();
     let thinned = Thinned::new(data, time_scale);
     // No flows leave white noise where the noise is not white, and fine grids take the longest to show that.
-    let near =
-        if thinned.as_ref().is_some_and(|own| own.is_coloured) && !data.has_tolerances() { &near[..1] } else { &near };
+    let near = if thinned.as_ref().is_some_and(|thinned| thinned.is_coloured) && !data.has_tolerances() {
+        &near[..1]
+    } else {
+        &near
+    };
     for (scale, problem) in scales.iter().zip(&problems).filter(|(scale, _)| near.contains(&scale.stride)) {
         // The thinned traces show coarser grids as well, and sooner. Only a near miss is worth a second try here.
-        let is_near = pool.candidates.iter().any(|own| own.flow_error < NEAR_NOISE);
-        if !tight.is_empty() && !is_near && thinned.as_ref().is_some_and(|own| scale.stride >= own.factor) {
+        let is_near = pool.candidates.iter().any(|candidate| candidate.flow_error < NEAR_NOISE);
+        if !tight.is_empty() && !is_near && thinned.as_ref().is_some_and(|thinned| scale.stride >= thinned.factor) {
             continue;
         }
         progress("finding flows");
@@ -52,8 +55,8 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
         let ladder = ladder(data, stride, time_scale);
         let on_ladder = scales.iter().zip(&problems).filter(|(scale, _)| ladder.contains(&scale.stride));
         let fresh: Vec<&Problem> = on_ladder
-            .filter(|(_, own)| own.get().is_none())
-            .map(|(scale, own)| own.get_or_init(|| scale.problem()))
+            .filter(|(_, cell)| cell.get().is_none())
+            .map(|(scale, cell)| cell.get_or_init(|| scale.problem()))
             .collect();
         tight.retain(|tight| ladder.contains(&tight.problem.grid.stride));
         tight.extend(cover_all(&mut pool, &fresh)?);
@@ -61,15 +64,20 @@ pub(super) fn noisy(data: &Data, progress: Progress) -> Result<Choice> {
         (Vec::new(), pool.sizes())
     };
     progress("fitting the best model to all rows");
-    let problem_of =
-        |own: &Candidate| problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(own, problem));
+    let problem_of = |candidate: &Candidate| {
+        problems.iter().filter_map(OnceCell::get).find(|problem| sizes::is_on(candidate, problem))
+    };
     pool.merge_spare_modes(problem_of)?;
-    let bar = finalists.iter().map(|own| own.score() + CONTENDS).fold(f64::INFINITY, f64::min);
-    let own = pool.finalists(if finalists.is_empty() { FINALISTS } else { 1 }, problem_of);
-    let own = own.into_par_iter().filter(|(_, own)| own.score() <= bar);
-    finalists.extend(own.map(|(problem, own)| own.finished(problem, &pool.horizons)).collect::<Result<Vec<_>>>()?);
+    let bar = finalists.iter().map(|finalist| finalist.score() + CONTENDS).fold(f64::INFINITY, f64::min);
+    let contenders = pool.finalists(if finalists.is_empty() { FINALISTS } else { 1 }, problem_of);
+    let contenders = contenders.into_par_iter().filter(|(_, candidate)| candidate.score() <= bar);
+    finalists.extend(
+        contenders
+            .map(|(problem, candidate)| candidate.finished(problem, &pool.horizons))
+            .collect::<Result<Vec<_>>>()?,
+    );
     log::info!("finalists:");
-    finalists.iter().for_each(|own| log::info!("{}", own.summary()));
+    finalists.iter().for_each(|finalist| log::info!("{}", finalist.summary()));
     choose(data, finalists, sizes)
 }
 
@@ -96,7 +104,7 @@ fn end(mut pool: Pool, problem: &Problem) -> Result<Choice> {
 
 /// The flows within ε on each grid. Their candidates go to the pool.
 fn cover_all<'p>(pool: &mut Pool, problems: &[&'p Problem<'p>]) -> Result<Vec<Labelling<'p>>> {
-    let tight: Vec<Labelling> = problems.par_iter().map(|own| modes::improve(modes::cover(own, &[]))).collect();
+    let tight: Vec<Labelling> = problems.par_iter().map(|problem| modes::improve(modes::cover(problem, &[]))).collect();
     let build = |tight: &Labelling| {
         let found = (tight.count() <= most_modes(pool.data)).then(|| Segmentation::new(tight));
         found.map_or(Ok(None), |found| pool.build(tight.problem, &found, Effort::BRIEF))
@@ -116,20 +124,20 @@ fn on_thinned(
     let (data, time_scale) = (&thinned.data, thinned.data.time_scale());
     let scales = Scale::all(data, groups, ladder(data, natural_stride(data), time_scale));
     log::info!("thinned by {} to {} rows, with a time scale of {time_scale}", thinned.factor, data.rows());
-    let (problems, mut own): (Vec<Problem>, _) =
+    let (problems, mut thinned_pool): (Vec<Problem>, _) =
         (scales.iter().map(Scale::problem).collect(), Pool::new(data, time_scale, progress));
-    let tight = cover_all(&mut own, &problems.iter().collect::<Vec<_>>())?;
-    if !own.has_reached_noise() {
-        sizes::grow(&mut own, &tight)?;
+    let tight = cover_all(&mut thinned_pool, &problems.iter().collect::<Vec<_>>())?;
+    if !thinned_pool.has_reached_noise() {
+        sizes::grow(&mut thinned_pool, &tight)?;
     }
     let unthinned = |(_, candidate): (_, Candidate)| {
         let grid = Grid::new(pool.data, thinned.stride(candidate.stride));
         candidate.unthinned(&Problem::new(pool.data, &grid, groups, None), &thinned.rows, &pool.horizons)
     };
-    let problem_of = |own: &Candidate| problems.iter().find(|problem| sizes::is_on(own, problem));
-    own.merge_spare_modes(problem_of)?;
-    let finalists = own.finalists(FINALISTS, problem_of);
-    Ok((finalists.into_par_iter().map(unthinned).collect::<Result<_>>()?, own.sizes()))
+    let problem_of = |candidate: &Candidate| problems.iter().find(|problem| sizes::is_on(candidate, problem));
+    thinned_pool.merge_spare_modes(problem_of)?;
+    let finalists = thinned_pool.finalists(FINALISTS, problem_of);
+    Ok((finalists.into_par_iter().map(unthinned).collect::<Result<_>>()?, thinned_pool.sizes()))
 }
 
 /// Tries the flows that explain the weak-form rows within the noise. Only a model that leaves nothing else is kept.

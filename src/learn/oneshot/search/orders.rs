@@ -82,7 +82,8 @@ fn lowered(
     let mut orders = vec![order; open_states(base).len()];
     for state in 0..orders.len() {
         // All at a lower order has failed already.
-        while orders[state] > 1 && (orders[state] < order || orders.iter().filter(|own| **own == order).count() > 1) {
+        while orders[state] > 1 && (orders[state] < order || orders.iter().filter(|other| **other == order).count() > 1)
+        {
             orders[state] -= 1;
             data.set_spec(with_orders(base, &orders));
             match attempt(data, &found)? {

@@ -80,14 +80,20 @@ impl<'a> Pool<'a> {
         /// So many of the best are run from short warm-ups, for each finalist.
         const REHEARSED: usize = 3;
         let count = if self.has_reached_noise() { 1 } else { count };
-        let ranked =
-            self.ranked(|own| self.allows(own)).into_iter().take(if count == 1 { 1 } else { REHEARSED * count });
-        let mut all: Vec<_> = ranked.filter_map(|own| Some((problem_of(own)?, own.clone()))).collect();
-        all.par_iter_mut().filter(|_| count > 1).for_each(|(problem, own)| own.validate(problem, &self.horizons));
-        all.iter().for_each(|(_, own)| log::debug!("{}", own.summary()));
+        let ranked = self.ranked(|candidate| self.allows(candidate)).into_iter().take(if count == 1 {
+            1
+        } else {
+            REHEARSED * count
+        });
+        let mut all: Vec<_> =
+            ranked.filter_map(|candidate| Some((problem_of(candidate)?, candidate.clone()))).collect();
+        all.par_iter_mut()
+            .filter(|_| count > 1)
+            .for_each(|(problem, candidate)| candidate.validate(problem, &self.horizons));
+        all.iter().for_each(|(_, candidate)| log::debug!("{}", candidate.summary()));
         all.sort_by(|a, b| rank(&a.1).total_cmp(&rank(&b.1)));
         let bar = all.first().map_or(0.0, |(_, best)| best.score() + CONTENDS);
-        all.retain(|(_, own)| own.score() <= bar);
+        all.retain(|(_, candidate)| candidate.score() <= bar);
         all.truncate(count);
         all
     }
@@ -98,7 +104,8 @@ impl<'a> Pool<'a> {
     }
 
     pub fn is_spent(&self) -> bool {
-        /// The samples that all candidates together may fit. It bounds the time that hopeless data takes to tens of seconds.
+        /// The samples that all candidates together may fit.
+        /// It bounds the time that hopeless data takes to tens of seconds.
         const MOST_SAMPLES: usize = 1_000_000;
         self.spent.load(Ordering::Relaxed) * self.data.variables().memory().len().max(1) > MOST_SAMPLES
     }
@@ -110,7 +117,10 @@ impl<'a> Pool<'a> {
     /// Flows that leave only noise where they hold. A coarse grid tells slow flows apart, and a fine one then adds
     /// the brief ones between them.
     pub fn known_flows(&self) -> &[Flow] {
-        self.candidates.iter().find(|own| own.flows_at_noise).map_or(&[], |own| &own.found.flows)
+        self.candidates
+            .iter()
+            .find(|candidate| candidate.flows_at_noise)
+            .map_or(&[], |candidate| &candidate.found.flows)
     }
 
     pub fn choose(self) -> Result<Choice> {
@@ -143,7 +153,9 @@ impl<'a> Pool<'a> {
             return Ok(None);
         }
         (self.progress)(&format!("fitting a model with {} modes", found.flows.len()));
-        Candidate::new(problem, found, &self.horizons, effort)?.map(|own| self.confirmed(problem, own)).transpose()
+        Candidate::new(problem, found, &self.horizons, effort)?
+            .map(|candidate| self.confirmed(problem, candidate))
+            .transpose()
     }
 
     /// The candidates of a relay on `parent`: with its own guards, and then if `moving` with switches that may move.
@@ -157,7 +169,7 @@ impl<'a> Pool<'a> {
             let candidate = Candidate::with(problem, found.clone(), structure, timing, &self.horizons, Effort::BRIEF)?;
             built.push(self.confirmed(problem, candidate)?);
         }
-        if moving && !built.iter().any(|own| own.at_noise) && !self.data.is_discrete() {
+        if moving && !built.iter().any(|candidate| candidate.at_noise) && !self.data.is_discrete() {
             built.extend(self.build(problem, &found.relocated(problem), Effort::BRIEF)?);
         }
         Ok(built)
@@ -174,7 +186,7 @@ impl<'a> Pool<'a> {
             && let Some(merged) = Candidate::new(problem, &found, &self.horizons, Effort::FULL)?
             && (merged.at_noise && self.allows(&merged) && merged.error < (1.0 + SPARE) * best.error)
         {
-            self.candidates.retain(|own| !own.at_noise);
+            self.candidates.retain(|candidate| !candidate.at_noise);
             self.extend([merged]);
         }
         Ok(())

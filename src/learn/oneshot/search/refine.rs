@@ -30,7 +30,7 @@ pub(super) fn refined(pool: &Pool, problem: &Problem, candidate: &Candidate) -> 
         let mut better: Vec<(Candidate, &Edit)> = trials
             .into_iter()
             .zip(&edits)
-            .filter_map(|(trial, edit)| Some((trial.filter(|own| gains(own, &best))?, edit)))
+            .filter_map(|(trial, edit)| Some((trial.filter(|edited| gains(edited, &best))?, edit)))
             .collect();
         better.sort_by(|a, b| rank(&a.0).total_cmp(&rank(&b.0)));
         let mut better = better.into_iter();

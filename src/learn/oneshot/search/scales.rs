@@ -8,7 +8,7 @@ use crate::learn::prepare::{Data, Grid};
 /// The grids on which each number of modes is tried. Long traces get as few as keep their rows together below that.
 const SIZED_GRIDS: std::ops::RangeInclusive<usize> = 2..=5;
 const GRID_ROWS: usize = 40_000;
-/// The coarsest of them has this many samples in the time that a signal takes to swing, and the finest at least that many.
+/// The coarsest of them has this many samples per time scale of the signals, and the finest at least that many.
 const COARSE_SAMPLES: usize = 4;
 const FINE_SAMPLES: usize = 32;
 /// The longest trace must keep this many samples on a grid.
@@ -47,7 +47,7 @@ impl<'a> Scale<'a> {
     }
 }
 
-/// Strides from about the natural one up to one that just shows each swing.
+/// Strides from about the natural one up to one that just resolves the signals' time scale.
 ///
 /// Quantisation and ringing pass for signal on a fine grid, and a fine grid can't see a weak mode.
 pub(super) fn ladder(data: &Data, natural: usize, time_scale: usize) -> Vec<usize> {

@@ -34,7 +34,7 @@ pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
         let shared = &*pool;
         let (labelled, split) =
             rayon::join(|| by_labels(shared, &mut ladders, tight, count), || by_relays(shared, tight, count));
-        pool.candidates.iter_mut().for_each(|own| own.is_split |= own.found.flows.len() < count);
+        pool.candidates.iter_mut().for_each(|candidate| candidate.is_split |= candidate.found.flows.len() < count);
         pool.extend(labelled?.into_iter().chain(split?));
         if count == 1 {
             let guessed = by_guesses(pool, tight)?;
@@ -42,37 +42,42 @@ pub(super) fn grow(pool: &mut Pool, tight: &[Labelling]) -> Result<()> {
         }
         let bar =
             pool.best().filter(|_| count >= *allowed.start()).map_or(f64::INFINITY, |best| best.score() + MENDABLE);
-        refine_best(pool, tight, |own| own.found.flows.len() == count && own.score() < bar, PARENTS)?;
+        refine_best(pool, tight, |candidate| candidate.found.flows.len() == count && candidate.score() < bar, PARENTS)?;
         let best = pool.best().map_or(count, |best| best.found.flows.len());
-        let closest = least_by(&pool.candidates, |own| own.error).map_or(0, |own| own.found.flows.len());
+        let closest =
+            least_by(&pool.candidates, |candidate| candidate.error).map_or(0, |candidate| candidate.found.flows.len());
         let is_done = pool.is_spent() || (best + PATIENCE <= count && count >= closest);
         if pool.has_reached_noise() || (is_done && count >= *allowed.start()) {
             break;
         }
     }
-    let is_allowed = |own: &Candidate| allowed.contains(&own.found.flows.len());
+    let is_allowed = |candidate: &Candidate| allowed.contains(&candidate.found.flows.len());
     refine_best(pool, tight, is_allowed, FINALISTS)?;
     // A relay may have become the best since its size had its turn.
     let best = pool.best().filter(|best| !best.is_split && !best.at_noise && best.found.flows.len() < *allowed.end());
     if let Some(best) = best.filter(|_| !pool.is_spent()) {
         let (count, children) = (best.found.flows.len() + 1, split(pool, tight, &[best])?);
         pool.extend(children);
-        refine_best(pool, tight, |own| own.found.flows.len() == count, 1)?;
+        refine_best(pool, tight, |candidate| candidate.found.flows.len() == count, 1)?;
     }
     Ok(())
 }
 
 /// Refines those of the `count` best candidates among some that have not been refined.
 fn refine_best(pool: &mut Pool, tight: &[Labelling], keep: impl Fn(&Candidate) -> bool, count: usize) -> Result<()> {
-    let chosen = pool.ranked(keep).into_iter().take(count).filter(|own| !own.is_refined && own.is_continuous());
+    let chosen = pool
+        .ranked(keep)
+        .into_iter()
+        .take(count)
+        .filter(|candidate| !candidate.is_refined && candidate.is_continuous());
     let chosen: Vec<&Candidate> = chosen.filter(|_| !pool.has_reached_noise() && !pool.is_spent()).collect();
     let refine = |candidate: &&Candidate| {
         let problem = tight.iter().map(|tight| tight.problem).find(|problem| is_on(candidate, problem));
         problem.map(|problem| refined(pool, problem, candidate))
     };
     let (refined, scores): (Result<Vec<Candidate>>, Vec<f64>) =
-        (chosen.par_iter().filter_map(refine).collect(), chosen.iter().map(|own| own.score()).collect());
-    pool.candidates.retain(|own| !scores.contains(&own.score()));
+        (chosen.par_iter().filter_map(refine).collect(), chosen.iter().map(|candidate| candidate.score()).collect());
+    pool.candidates.retain(|candidate| !scores.contains(&candidate.score()));
     log::info!("refined:");
     pool.extend(refined?);
     Ok(())
@@ -82,11 +87,12 @@ fn refine_best(pool: &mut Pool, tight: &[Labelling], keep: impl Fn(&Candidate) -
 fn by_guesses(pool: &Pool, tight: &[Labelling]) -> Result<Vec<Candidate>> {
     let wholes: Vec<_> = wholes(pool, tight).into_iter().filter(|(_, whole)| whole.is_continuous()).collect();
     let finest = wholes.iter().min_by_key(|(problem, _)| problem.grid.stride);
-    let walls =
-        wholes.iter().flat_map(|(problem, whole)| walls(problem, &whole.found).into_iter().map(|own| (*problem, own)));
+    let walls = wholes
+        .iter()
+        .flat_map(|(problem, whole)| walls(problem, &whole.found).into_iter().map(|guess| (*problem, guess)));
     let levels = finest
         .into_iter()
-        .flat_map(|(problem, whole)| levels(problem, &whole.found).into_iter().map(|own| (*problem, own)));
+        .flat_map(|(problem, whole)| levels(problem, &whole.found).into_iter().map(|guess| (*problem, guess)));
     let build = |(problem, (found, structure))| {
         let candidate = Candidate::with(problem, found, structure, Timing::Continuous, &pool.horizons, Effort::BRIEF);
         pool.confirmed(problem, candidate?)
@@ -96,10 +102,14 @@ fn by_guesses(pool: &Pool, tight: &[Labelling]) -> Result<Vec<Candidate>> {
 
 /// For each grid, the candidate with one mode and no switch.
 fn wholes<'a, 'p>(pool: &'a Pool, tight: &[Labelling<'p>]) -> Vec<(&'p Problem<'p>, &'a Candidate)> {
-    let is_whole =
-        |own: &&Candidate| own.found.flows.len() == 1 && own.found.visits.iter().all(|visit| visit.exit.is_none());
+    let is_whole = |candidate: &&Candidate| {
+        candidate.found.flows.len() == 1 && candidate.found.visits.iter().all(|visit| visit.exit.is_none())
+    };
     let on_grid = |tight: &Labelling<'p>| {
-        Some((tight.problem, pool.candidates.iter().rev().filter(is_whole).find(|own| is_on(own, tight.problem))?))
+        Some((
+            tight.problem,
+            pool.candidates.iter().rev().filter(is_whole).find(|candidate| is_on(candidate, tight.problem))?,
+        ))
     };
     tight.iter().filter_map(on_grid).collect()
 }
@@ -134,8 +144,8 @@ fn by_relays(pool: &Pool, tight: &[Labelling], count: usize) -> Result<Vec<Candi
 fn split(pool: &Pool, tight: &[Labelling], parents: &[&Candidate]) -> Result<Vec<Candidate>> {
     let split = |parent: &&Candidate| {
         let problem = tight.iter().map(|tight| tight.problem).find(|problem| is_on(parent, problem));
-        let relays =
-            problem.map(|problem| Pool::relays(problem, parent, RELAYS).into_iter().map(move |own| (problem, own)));
+        let relays = problem
+            .map(|problem| Pool::relays(problem, parent, RELAYS).into_iter().map(move |relayed| (problem, relayed)));
         let relays: Vec<_> = relays.into_iter().flatten().collect();
         relays.par_iter().map(|(problem, (relay, moving))| pool.split(problem, parent, relay, *moving)).collect()
     };

@@ -81,7 +81,7 @@ pub(super) struct Segmentation {
 
 /// How far a variable may be from a flow's run over a few rows, even without noise.
 fn resolution(problem: &Problem, id: VarId) -> f64 {
-    /// The weak-form rows' errors add up over about this many rows.
+    /// The errors of the weak form add up over about this many rows of a trace.
     const ROWS: f64 = 4.0;
     /// Enough rows for the usual change.
     const PLACES: usize = 500;
@@ -353,7 +353,7 @@ fn visits(labelling: &Labelling) -> Vec<Visit> {
 
         let is_chance = problem.is_exact() && !problem.data.is_discrete() && is_lone;
         let Some(mode) = run.mode.filter(|_| live >= least && !is_chance) else { continue };
-        // After unexplained rows, a visit begins with the row that its first weak-form row starts from.
+        // After unexplained rows, a visit begins at the first trace row that its first weak-form row spans.
         let is_resumed = problem.inset() > 0
             && index > 0
             && runs[index - 1].mode.is_none()

@@ -64,7 +64,7 @@ impl Collector<'_> {
             edges.sort_unstable();
             edges.dedup();
             // Chatter counts once, and an edge that only mends the location in which a piece began does not count.
-            let is_mending = |edge: usize| taken.iter().any(|own| own.edge == edge && own.time <= start);
+            let is_mending = |edge: usize| taken.iter().any(|switch| switch.edge == edge && switch.time <= start);
             for &edge in edges.iter().filter(|edge| !ongoing.contains(*edge) && !is_mending(**edge)) {
                 self.structure.edges[edge].switches.iter_mut().for_each(|count| *count += 1);
             }
@@ -135,7 +135,8 @@ impl Collector<'_> {
     fn end_visit(&mut self, time: f64, edges: &[usize], is_stray: bool) {
         let index = self.visits.len() - 2;
         let anchors = [self.visits[index].anchors[1].clone(), self.visits[index + 1].anchors[0].clone()];
-        let is_reset = |id| edges.iter().flat_map(|&i| &self.automaton.edges[i].reset).any(|own| own.target == id);
+        let is_reset =
+            |id| edges.iter().flat_map(|&i| &self.automaton.edges[i].reset).any(|equation| equation.target == id);
         let jumps = self.runs.memory.iter().map(|id| is_reset(*id)).collect();
         self.visits[index].exit = Some(Switch { time, earliest: time, latest: time, located: true, jumps, anchors });
 

@@ -1,4 +1,4 @@
-//! Changes which visits belong to which mode, once the weak-form rows have had their say.
+//! Changes which visits belong to which mode, after the weak-form rows have been labelled.
 
 use std::ops::Range;
 
@@ -33,9 +33,9 @@ impl Segmentation {
         while modes.len() > (*problem.data.spec.modes.start()).max(1) {
             let loss = |&mode: &usize| {
                 let others: Vec<usize> = modes.iter().copied().filter(|&other| other != mode).collect();
-                let own = (0..labels.len()).filter(|&visit| labels[visit] == mode);
+                let members = (0..labels.len()).filter(|&visit| labels[visit] == mode);
                 let coefficients: usize = self.flows[mode].iter().flatten().map(|formula| formula.terms.len()).sum();
-                own.map(|visit| costs[best(visit, &others)][visit] - costs[mode][visit]).sum::<f64>()
+                members.map(|visit| costs[best(visit, &others)][visit] - costs[mode][visit]).sum::<f64>()
                     - CHANCE * (coefficients + 2) as f64
             };
             let Some(dropped) = least_by(modes.iter().copied(), loss).filter(|mode| loss(mode) < 0.0) else { break };
@@ -46,14 +46,15 @@ impl Segmentation {
         }
         let mut changed = false;
         for (index, visit) in self.visits.iter_mut().enumerate() {
-            let (own, rival) = (labels[index], best(index, &modes));
-            let mode = if costs[rival][index] + CLEAR_GAIN < costs[own][index] { rival } else { own };
+            let (current, rival) = (labels[index], best(index, &modes));
+            let mode = if costs[rival][index] + CLEAR_GAIN < costs[current][index] { rival } else { current };
             changed |= std::mem::replace(&mut visit.mode, mode) != mode;
         }
         changed
     }
 
-    /// The same with one flow for the two modes that the weak-form rows tell apart least. `None` if they tell all apart clearly.
+    /// The same with one flow for the two modes that the weak-form rows tell apart least.
+    /// `None` if they tell all apart clearly.
     pub fn with_one_mode_less(&self, problem: &Problem) -> Option<Self> {
         /// One flow for two that really differ raises the mean cost of their weak-form rows by more than this factor.
         const ALIKE: f64 = 1.25;
@@ -73,7 +74,7 @@ impl Segmentation {
             (0.5 * (rise(a) + rise(b)), a, b, flow)
         };
         let pairs = (0..self.flows.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-        let (_, kept, dropped, flow) = least_by(pairs.map(joint), |own| own.0).filter(|own| own.0 < ALIKE)?;
+        let (_, kept, dropped, flow) = least_by(pairs.map(joint), |merge| merge.0).filter(|merge| merge.0 < ALIKE)?;
         let mut merged = self.clone();
         merged.visits.iter_mut().filter(|visit| visit.mode == dropped).for_each(|visit| visit.mode = kept);
         merged.flows[kept] = flow;

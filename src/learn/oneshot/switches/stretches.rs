@@ -24,7 +24,7 @@ use crate::numeric::spread;
 const STRETCH_SAMPLES: usize = 40;
 /// The most rows of one mode that its flow is fitted to here. The joint fit takes more.
 const MOST_ROWS: usize = 10_000;
-/// From the weak-form rows' flow, Gauss-Newton converges in about this many steps.
+/// From the flow fitted to the weak form, Gauss-Newton converges in about this many steps.
 const STOP: Stop = Stop::after(4);
 
 /// Rows of one trace that one run covers.

@@ -122,14 +122,19 @@ impl<'a> Site<'a> {
     fn inner_sites(&self) -> Vec<Site<'a>> {
         let mut sites = Vec::new();
         for (i, ((coefficient, term), values)) in self.sum.0.iter().zip(self.terms).enumerate() {
-            for (j, ((factor, exponent), own)) in term.0.iter().zip(&values.factors).enumerate() {
+            for (j, ((factor, exponent), factor_values)) in term.0.iter().zip(&values.factors).enumerate() {
                 let Factor::Nested(func, sum) = factor else { continue };
                 let mut weights = values.weighted(term, &self.weights, Some(j));
-                multiply(&mut weights, &own.base, exponent - 1);
-                for (weight, (x, y)) in weights.iter_mut().zip(own.argument.iter().zip(&own.base)) {
+                multiply(&mut weights, &factor_values.base, exponent - 1);
+                for (weight, (x, y)) in weights.iter_mut().zip(factor_values.argument.iter().zip(&factor_values.base)) {
                     *weight *= coefficient * f64::from(*exponent) * func.map_or(1.0, |func| slope(func, *x, *y));
                 }
-                sites.push(Site { path: [&self.path[..], &[(i, j)]].concat(), sum, terms: &own.terms, weights });
+                sites.push(Site {
+                    path: [&self.path[..], &[(i, j)]].concat(),
+                    sum,
+                    terms: &factor_values.terms,
+                    weights,
+                });
             }
         }
         sites

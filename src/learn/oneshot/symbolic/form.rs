@@ -107,8 +107,8 @@ impl Term {
     }
 
     fn multiply(&mut self, factor: Factor, exponent: i32) {
-        match self.0.iter_mut().find(|(own, _)| *own == factor) {
-            Some((_, own)) => *own += exponent,
+        match self.0.iter_mut().find(|(present, _)| *present == factor) {
+            Some((_, power)) => *power += exponent,
             None => self.0.push((factor, exponent)),
         }
     }
@@ -124,7 +124,7 @@ impl Term {
     }
 
     pub fn pow(mut self, exponent: i32) -> Self {
-        self.0.iter_mut().for_each(|(_, own)| *own = own.saturating_mul(exponent));
+        self.0.iter_mut().for_each(|(_, power)| *power = power.saturating_mul(exponent));
         self
     }
 
@@ -162,8 +162,8 @@ impl Term {
                 Factor::Var(_) => 1.0,
                 Factor::Nested(func, sum) => {
                     let nested = sum.0.iter().flat_map(|(_, term)| term.inner_sums()).count() as f64;
-                    let own = func.map_or(BRACKET_COST, |_| FUNCTION_COST) + NESTING_COST * nested;
-                    own + sum.0.iter().map(summand).sum::<f64>()
+                    let overhead = func.map_or(BRACKET_COST, |_| FUNCTION_COST) + NESTING_COST * nested;
+                    overhead + sum.0.iter().map(summand).sum::<f64>()
                 }
             };
             base + EXPONENT_COST * f64::from(exponent.abs() - i32::from(*exponent > 0))
@@ -286,7 +286,7 @@ impl Sum {
             let (scale, term) = term.normalized();
             let coefficient = coefficient * scale;
             if let [(Factor::Nested(None, inner), 1)] = &term.0[..] {
-                pending.extend(inner.0.iter().map(|(own, term)| (coefficient * own, term.clone())));
+                pending.extend(inner.0.iter().map(|(weight, term)| (coefficient * weight, term.clone())));
             } else if let Some((like, _)) = summands.iter_mut().find(|(_, other)| *other == term) {
                 *like += coefficient;
             } else {
@@ -303,7 +303,9 @@ impl Sum {
         if self.0.len() == 1 {
             return self.0.remove(0).1;
         }
-        let power = |term: &Term, wanted: &Factor| term.0.iter().find(|(own, _)| own == wanted).map_or(0, |own| own.1);
+        let power = |term: &Term, wanted: &Factor| {
+            term.0.iter().find(|(present, _)| present == wanted).map_or(0, |entry| entry.1)
+        };
         let mut common = Term::default();
         for (factor, _) in self.0.iter().flat_map(|(_, term)| &term.0) {
             let least = self.0.iter().map(|(_, term)| power(term, factor)).min().unwrap_or(0);

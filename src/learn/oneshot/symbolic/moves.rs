@@ -238,7 +238,7 @@ pub(super) fn rewritings(parent: &Sum) -> Vec<Sum> {
             found.extend(raised.map(|term| parent.edited(&[], |sum| sum.0[index].1 = term)));
             found.extend(gathered(parent, &Term(vec![(factor.clone(), *exponent)])));
             if (*func, *exponent) == (None, 1) {
-                let summands = sum.0.iter().map(|(own, term)| (coefficient * own, rest.times(term)));
+                let summands = sum.0.iter().map(|(weight, term)| (coefficient * weight, rest.times(term)));
                 let opened = parent.edited(&[], |sum| _ = sum.0.splice(index..=index, summands));
                 // Beside the whole part of an improper fraction, a fit drops what long division would.
                 let whole =

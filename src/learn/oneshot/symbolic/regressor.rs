@@ -71,7 +71,7 @@ impl Regressor for SymbolicRegressor {
     }
 
     fn identify(&self, weak_rows: &WeakRows, at: &[usize], known: &[&[Formula]]) -> Vec<Formula> {
-        // Once one target has no exact formula, the weak-form rows span a switch, and the other searches would be wasted.
+        // Once one target has no exact formula, the weak-form rows span a switch, so further searches are wasted.
         let mut failed = false;
         let identify = |(samples, hints): (Samples, Vec<Sum>)| {
             let fit = if failed { revise } else { search }(&samples, &self.domain, &hints);

@@ -15,7 +15,8 @@ impl Rules<'_> {
         self.0.operators.contains(&Operator::Arithmetic(op))
     }
 
-    /// Whether `*` and `/` would be needed to write a term is not asked of its coefficient, and so `+` is as good as `-`.
+    /// Whether `*` and `/` would be needed to write a term is not asked of its coefficient, and so `+` is as good as
+    /// `-`.
     pub fn allows_term(self, term: &Term) -> bool {
         let power = self.0.operators.contains(&Operator::Power);
         let side = |sign: i32| term.0.iter().filter(|(_, exponent)| exponent.signum() == sign).count();

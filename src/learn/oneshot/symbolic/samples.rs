@@ -25,7 +25,12 @@ impl Samples {
     }
 
     pub fn values(&self, id: VarId) -> &[f64] {
-        &self.variables.iter().find(|(own, _)| *own == id).expect("formulas read only the domain's variables").1
+        &self
+            .variables
+            .iter()
+            .find(|(variable, _)| *variable == id)
+            .expect("formulas read only the domain's variables")
+            .1
     }
 
     /// At most `most` rows, spread evenly. `seed` decides which.
