@@ -138,7 +138,8 @@ class Peer:
 
     def parameters(self, x: Array) -> Array:
         coordinates = self.low + x[: len(self.names)] * (self.high - self.low)
-        return np.where(self.is_positive, np.exp(coordinates), coordinates)
+        values: Array = np.where(self.is_positive, np.exp(coordinates), coordinates)
+        return values
 
     def columns(self, trace: int) -> range:
         states = len(self.traces[trace].start)
