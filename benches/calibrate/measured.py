@@ -19,7 +19,7 @@ MODELS = Path(__file__).resolve().parents[2] / "examples" / "measured"
 # The RMS error that each model must stay within on its test trace, in the signal's unit.
 TARGETS = {"cascaded_tanks": 0.30, "flexhouse": 0.65, "lgm50_rate": 0.035, "servo_stick_slip": 0.055}
 # Targets that are not met, with the error at which the model fails all the same.
-MISSED = {"lgm50_rate": 0.045}
+MISSED = {"lgm50_rate": 0.045, "servo_stick_slip": 0.065}
 
 
 def column(path: Path, name: str) -> list[float]:

@@ -185,6 +185,24 @@ fn a_timer_that_began_before_the_trace_is_fitted() {
 }
 
 #[test]
+fn friction_at_rest_and_in_motion_is_fitted() {
+    let parameters = &[
+        ("k(min = 0.01, max = 0.4)", 0.09, 0.2),
+        ("slip(min = 0.001, max = 0.012)", 0.005, 0.01),
+        ("stick(min = 0.013, max = 0.05)", 0.02, 0.04),
+    ];
+    let rest = "discrete input Real u; Real y(start = 0), v(start = 0), pull; Integer d(start = 0);
+        equation pull = k*(u - y); der(y) = v; der(v) = if d == 0 then 0 else pull - 0.1*v - d*slip;
+        when pre(d) == 0 and pull > stick then d = 1; elsewhen pre(d) == 0 and pull < -stick then d = -1;
+        elsewhen pre(d)*v < 0 then d = 0; reinit(v, 0); end when;";
+    let summary = summary(&Plant { parameters, rest }.folder(), "Plant.mo trace.csv");
+    assert_near(&summary, "k", 0.09, 0.001);
+    assert_near(&summary, "slip", 0.005, 0.0001);
+    // Only the steps of the input that it does and does not hold against bracket the friction at rest.
+    assert_near(&summary, "stick", 0.02, 0.004);
+}
+
+#[test]
 fn thresholds_that_are_checked_now_and_then_are_fitted() {
     let every_row = "discrete input Real u; Real y(start = 20); Boolean on(start = false);
         equation der(y) = (if on then power else 0) - loss*(y - 8 - 6*u);

@@ -45,6 +45,8 @@ pub(super) fn conflicts<'a>(model: &Model<'a>) -> Parsed<Vec<Conflict<'a>>> {
             .fault(format!("the when-equations with a `reinit` may have {MOST_BRANCHES} branches")));
     }
     let all: Vec<_> = branches.into_iter().map(|(when, branch)| Restarting::new(model, when, branch)).collect();
+    // Looking at a condition with `pre` in it is no round of an event, so nothing needs to be remembered for it.
+    model.missed.take();
     let mut conflicts = Vec::new();
     for (place, one) in all.iter().enumerate() {
         for (other_place, other) in all.iter().enumerate().filter(|(at, other)| *at == place || one.coincides(other)) {
