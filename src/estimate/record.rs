@@ -23,7 +23,8 @@ impl Fitter<'_, '_> {
                 let (trace, id) = (&self.samples.traces[interval.trace], self.samples.signals[signal].id);
                 (interval.first()..=interval.last).filter(move |row| !measured(timing, trace, id, *row).is_nan())
             });
-            Some((squares.sum::<f64>() / cells.count().max(1) as f64).sqrt()).filter(|error| error.is_finite())
+            Some((squares.fold(0.0, |sum, square| sum + square) / cells.count().max(1) as f64).sqrt())
+                .filter(|error| error.is_finite())
         };
         (0..self.samples.signals.len()).map(of).collect()
     }

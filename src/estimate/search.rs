@@ -71,7 +71,7 @@ impl Fitter<'_, '_> {
     }
 
     /// Improves a stage by steps, and by scans of what steps can't move.
-    fn refine(&self, stage: &mut Stage, spans: &[Span], scans: bool) {
+    pub fn refine(&self, stage: &mut Stage, spans: &[Span], scans: bool) {
         self.improve(stage, BRIEF);
         if scans && !self.is_at_noise(&stage.solution) {
             let moved = self.scan(stage, self.scan_rounds());

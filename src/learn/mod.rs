@@ -98,6 +98,9 @@ fn check<'a>(spec: &Spec, traces: &'a [Trace]) -> Result<()> {
                 trace.error(format!("it has no samples of `{}`; read it with this spec's variables", variable.name))
             );
         }
+        if traces.iter().all(|trace| trace.column(id).iter().all(|x| x.is_nan())) {
+            return Err(traces[0].error(format!("`{}` has no value in any row", variable.name)));
+        }
         let is_huge = |trace: &'a Trace| Some((trace, trace.column(id).iter().position(|x| x.abs() > LARGEST)?));
         if let Some((trace, row)) = traces.iter().find_map(is_huge) {
             let (name, row) = (&variable.name, trace.file_row(row));

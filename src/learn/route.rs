@@ -4,9 +4,9 @@ use super::oneshot::{self, Choice, orders};
 use super::prepare::Data;
 use super::{Learned, Progress, select};
 use crate::expr::Expr;
-use crate::model::{Role, Timing};
+use crate::model::{Role, Timing, Variables};
 use crate::spec::Domain;
-use crate::{Error, Result, Spec, Trace};
+use crate::{Automaton, Error, Result, Spec, Trace};
 
 /// Growth tries each pair of signals in each equation, which takes minutes beyond this many states and outputs.
 const MOST_GROWN_SIGNALS: usize = 6;
@@ -31,6 +31,14 @@ fn may_grow(spec: &Spec) -> bool {
         && (spec.tolerance.is_empty() && spec.window.is_none() && spec.step.is_none())
 }
 
+/// Whether a model has timers, resets or many modes, with which it can follow any input that steps now and then.
+fn is_contrived(automaton: &Automaton) -> bool {
+    /// The levels of a stepping input, before and after a dead time, make more modes than this.
+    const FEW_MODES: usize = 3;
+    let is_timed = automaton.reads(Variables::DWELL) || automaton.reads(Variables::TIME);
+    is_timed || automaton.modes.len() > FEW_MODES || automaton.edges.iter().any(|edge| !edge.reset.is_empty())
+}
+
 /// Learns from every row of `traces`.
 pub(super) fn learn_all(spec: &Spec, traces: &[&Trace], progress: Progress) -> Result<Learned> {
     progress("estimating noise");
@@ -45,9 +53,10 @@ pub(super) fn learn_all(spec: &Spec, traces: &[&Trace], progress: Progress) -> R
     } else {
         Some(oneshot::search(&mut data, progress)?)
     };
-    // Where the flows are open, timers and resets may only imitate a dead time or a hidden state, even within the noise.
-    let is_doubted = |choice: &Choice| {
-        !choice.is_exact && (!choice.is_at_noise() || (is_open && !choice.automaton().edges.is_empty()))
+    // Where the flows are open, switches may only imitate a dead time or a hidden state, however well they fit.
+    let is_doubted = |choice: &Choice| match choice.is_exact || choice.is_at_noise() {
+        true => is_open && !spec.variables.inputs().is_empty() && is_contrived(choice.automaton()),
+        false => true,
     };
     if looped.as_ref().is_none_or(|choice| may_grow(spec) && is_doubted(choice)) {
         let raised = data.set_spec(given);

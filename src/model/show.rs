@@ -101,7 +101,8 @@ impl Definition {
 
     /// The standard error of each coefficient, by its term: `constant ±0.02, x ±0.0013`. `None` when unknown.
     pub(crate) fn standard_errors_text(&self, equation: &Equation) -> Option<String> {
-        let each = equation.value.terms().into_iter().zip(&equation.standard_errors).map(|((_, term), &error)| {
+        let terms = equation.value.terms().into_iter().zip(&equation.standard_errors);
+        let each = terms.filter(|(_, error)| **error != 0.0).map(|((_, term), &error)| {
             let constant = term == Expr::Const(1.0);
             let term = if constant { "constant".to_owned() } else { self.variables.print(&with_shown_numbers(&term)) };
             format!("{term} ±{}", error_text(error))

@@ -46,6 +46,11 @@ impl Lifter<'_> {
         let mut sum = Expr::Const(0.0);
         for (index, (coefficient, term)) in terms.into_iter().enumerate() {
             let (is_constant, error) = (term == Expr::Const(1.0), errors.get(index).copied());
+            // What a spec stated has no error, and stays as it is.
+            if self.only_learned && error == Some(0.0) {
+                sum = sum + term.scaled(coefficient);
+                continue;
+            }
             let text = if is_constant { "constant".to_owned() } else { self.variables.print(&term) };
             let factor = match coefficient.abs() == 1.0 && !is_constant && error.is_none() {
                 true => Expr::Const(coefficient),

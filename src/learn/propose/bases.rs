@@ -9,6 +9,8 @@ use crate::model::{Bounds, Definition, Equation, Location, LocationId, Mode, Mod
 use crate::numeric::{extremes, mean, median};
 use crate::spec::Domain;
 
+/// A coefficient that can't begin at 0 begins at this share of its natural size, which keeps runs stable.
+const FIRST_SHARE: f64 = 0.3;
 /// So many open states are also tried with only one at the second order. With more, there are too many choices.
 const MIXED_ORDERS: usize = 2;
 
@@ -68,10 +70,21 @@ fn base(spec: &Spec, samples: &Samples, raised: &[VarId]) -> Blueprint {
     let mut add = |target: VarId, term: &Expr, is_open: bool| {
         let is_rate = variables[target].role != Role::Output && spec.timing != Some(Timing::Discrete);
         let natural = size(&Expr::Var(target)) / size(term) / if is_rate { time_scale } else { 1.0 };
+        let is_own = matches!(term, Expr::Var(id) if variables.signal(*id).0 == variables.signal(target).0);
+        let is_hidden = |id: &VarId| variables[variables.signal(*id).0].is_hidden();
+        // With 0 for all that drives a hidden state and all that reads it, no one coefficient would change the runs.
+        let read = term.variables();
+        let is_coupled = !read.is_empty() && read.iter().chain([&target]).any(is_hidden);
+        let first = if !is_coupled {
+            0.0
+        } else if is_own && is_rate {
+            -natural
+        } else {
+            FIRST_SHARE * natural
+        };
         // What holds a state back is negative. An unstable flow must earn its place as a further term.
-        let is_damping =
-            is_open && matches!(term, Expr::Var(id) if variables.signal(*id).0 == variables.signal(target).0);
-        let coefficient = blueprint.coefficient(0.0, natural, if is_damping { 0.0 } else { f64::INFINITY });
+        let high = if is_open && is_own && is_rate { 0.0 } else { f64::INFINITY };
+        let coefficient = blueprint.coefficient(first, natural, high);
         blueprint.add(target, &Term::everywhere(coefficient * term.clone()));
     };
     for flow in &spec.flows {

@@ -57,6 +57,8 @@ pub(in crate::learn) struct Blueprint {
     pub initial: Vec<(VarId, Expr)>,
     /// The traces and rows, in order, at which a new relay is taken to be on.
     pub first_on: Vec<(usize, usize)>,
+    /// The hidden signals of the spec, which stay whether or not they matter.
+    stated: Vec<VarId>,
     made: usize,
     /// So many parameters were made for the model with no switch. Its terms stay in place when their coefficients
     /// are 0, since a later piece may need them.
@@ -66,7 +68,8 @@ pub(in crate::learn) struct Blueprint {
 impl Blueprint {
     pub fn new(definition: Definition, open: Vec<VarId>) -> Self {
         let (coefficients, switches, lags, pieces, initial, first_on) = Default::default();
-        Self { definition, coefficients, switches, open, lags, pieces, initial, first_on, made: 0, basic: 0 }
+        let stated = definition.variables.iter().filter(|(_, each)| each.is_hidden()).map(|(id, _)| id).collect();
+        Self { definition, stated, coefficients, switches, open, lags, pieces, initial, first_on, made: 0, basic: 0 }
     }
 
     /// Marks the terms so far as those that stay in place.
@@ -262,11 +265,12 @@ impl Blueprint {
         self.definition.parameters.retain(|parameter| !is_learned(parameter) || read.contains(&parameter.name));
     }
 
-    /// Whether a measured signal or a guard depends on each variable.
+    /// Whether a signal of the spec or a guard depends on each variable.
     pub fn live(&self) -> Vec<bool> {
         let Definition { variables, modes, edges, .. } = &self.definition;
         let equations = || modes.iter().flat_map(|mode| &mode.flow).chain(edges.iter().flat_map(|edge| &edge.reset));
-        let (mut live, mut pending) = (vec![false; variables.count()], variables.measured());
+        let (mut live, mut pending) =
+            (vec![false; variables.count()], [variables.measured(), self.stated.clone()].concat());
         pending.extend(edges.iter().flat_map(|edge| edge.guard.variables()));
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut live[id.0], true) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::blueprint::Term;
 use crate::Trace;
 use crate::expr::{Expr, Program, VarId};
-use crate::model::{Bounds, Variables};
+use crate::model::{Bounds, Role, Variables};
 use crate::numeric::{extremes, spread};
 
 /// Enough rows for the quantiles of a signal.
@@ -58,10 +58,12 @@ impl Course {
     }
 
     /// The same with measurements in place of the run's values, wherever there are some.
-    pub fn measure(&self, expr: &Expr, traces: &[Trace]) -> Vec<f64> {
+    pub fn measure(&self, expr: &Expr, traces: &[Trace], variables: &Variables) -> Vec<f64> {
         self.evaluate_on(expr, |id| {
-            let sample =
-                |&(trace, row): &(usize, usize)| traces[trace].column(id).get(row).copied().filter(|x| x.is_finite());
+            let (signal, lag) = if let Role::Past { .. } = variables[id].role { variables.signal(id) } else { (id, 0) };
+            let sample = |&(trace, row): &(usize, usize)| {
+                traces[trace].column(signal).get(row.checked_sub(lag)?).copied().filter(|x| x.is_finite())
+            };
             self.places.iter().zip(&self.columns[id.0]).map(|(place, value)| sample(place).unwrap_or(*value)).collect()
         })
     }

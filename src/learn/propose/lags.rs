@@ -24,6 +24,7 @@ impl Context<'_> {
     fn has_room_for_hidden(&self) -> bool {
         let (variables, live) = (&self.blueprint.definition.variables, self.blueprint.live());
         !self.blueprint.open.is_empty()
+            && !self.is_discrete()
             && variables.iter().filter(|(id, each)| each.is_hidden() && live[id.0]).count() < MOST_HIDDEN
     }
 
@@ -153,6 +154,5 @@ pub(super) fn in_series(context: &Context) -> Vec<Blueprint> {
         child.pieces.push(format!("lag before {}", variables[signal].name));
         child
     };
-    let states = context.spec.open.iter().filter(|id| variables[**id].role == Role::State);
-    states.filter(|_| context.has_room_for_hidden()).map(rebuild).collect()
+    context.open_states().filter(|_| context.has_room_for_hidden()).map(rebuild).collect()
 }

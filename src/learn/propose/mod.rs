@@ -15,7 +15,7 @@ use self::course::{Course, bounds};
 use crate::Spec;
 use crate::estimate::samples::Samples;
 use crate::expr::{Expr, VarId};
-use crate::model::{Bounds, Role};
+use crate::model::{Bounds, Role, Timing};
 use crate::spec::Domain;
 
 /// A state and an input may have one unit, and so a difference that matters, if their ranges are within this factor
@@ -102,7 +102,8 @@ impl Context<'_> {
             return child;
         };
         let (Slot::Flow(id) | Slot::Reading(id)) = slot;
-        let is_rate = slot == Slot::Flow(id) && child.definition.variables[id].role != Role::Output;
+        let is_rate =
+            slot == Slot::Flow(id) && child.definition.variables[id].role != Role::Output && !self.is_discrete();
         let size =
             width(self.course.bounds(id)) / width(bounds(&idea.series)) / if is_rate { self.time_scale() } else { 1.0 };
         let (target, inner) = child.target(slot, |id| self.course.bounds(id));
@@ -131,8 +132,7 @@ impl Context<'_> {
     /// A sensor sees signals, not their rates or how they compare. A lag stays a lag, unless it saturates.
     fn open_slots(&self, side: &Expr) -> Vec<Slot> {
         let (variables, read) = (&self.blueprint.definition.variables, side.variables());
-        let readings =
-            self.spec.open.iter().filter(|id| variables[**id].role == Role::State).map(|id| Slot::Reading(*id));
+        let readings = self.open_states().map(|id| Slot::Reading(*id));
         let is_sensed =
             side.terms().len() <= 1 && read.iter().all(|id| !matches!(variables[*id].role, Role::Derivative { .. }));
         let suits = |slot: &Slot| match *slot {
@@ -164,12 +164,29 @@ impl Context<'_> {
         let (variables, live) = (&self.blueprint.definition.variables, self.blueprint.live());
         let is_delayed = |id: VarId| variables.delayed().any(|(delayed, of, _)| of == id && live[delayed.0]);
         let is_readable = |&id: &VarId| match variables[id].role {
-            Role::State | Role::Derivative { .. } | Role::Delayed { .. } => live[id.0],
+            Role::State => live[id.0] && !self.is_discrete(),
+            Role::Derivative { .. } | Role::Delayed { .. } => live[id.0],
+            Role::Past { .. } => true,
             Role::Input { .. } => live[id.0] || !is_delayed(id),
             _ => false,
         };
         let changes = |id: &VarId| self.course.bounds(*id).low < self.course.bounds(*id).high;
         variables.iter().map(|(id, _)| id).filter(is_readable).filter(changes).collect()
+    }
+
+    fn is_discrete(&self) -> bool {
+        self.blueprint.definition.timing == Timing::Discrete
+    }
+
+    /// The measured states whose flows the spec leaves open, and which so may be given hidden ones.
+    fn open_states(&self) -> impl Iterator<Item = &VarId> {
+        let variables = &self.blueprint.definition.variables;
+        self.spec.open.iter().filter(|id| variables[**id].role == Role::State && !self.is_discrete())
+    }
+
+    /// An expression at each row, with measurements in place of the run's values wherever there are some.
+    fn measured(&self, expr: &Expr) -> Vec<f64> {
+        self.course.measure(expr, self.samples.traces, &self.blueprint.definition.variables)
     }
 
     fn is_input(&self, id: VarId) -> bool {

@@ -3,7 +3,7 @@
 use super::blueprint::{Blueprint, Slot, Term};
 use super::course::{bounds, levels};
 use super::{Context, Idea};
-use crate::expr::Expr;
+use crate::expr::{Expr, VarId};
 use crate::model::{Comparison, Inequality, Role};
 use crate::spec::Domain;
 
@@ -78,10 +78,11 @@ pub(super) fn steps(context: &Context) -> Vec<Idea> {
 /// A relay with hysteresis on a measured state: a thermostat, a level switch, a comparator.
 pub(super) fn relays(context: &Context) -> Vec<Idea> {
     let (variables, mut ideas) = (&context.blueprint.definition.variables, Vec::new());
-    let is_measured = |side: &Expr| side.variables().iter().all(|id| variables[*id].column.is_some());
-    let reads_state = |side: &Expr| side.variables().iter().any(|id| variables[*id].role == Role::State);
+    let signal = |id: &VarId| &variables[if context.is_discrete() { variables.signal(*id).0 } else { *id }];
+    let is_measured = |side: &Expr| side.variables().iter().all(|id| signal(id).column.is_some());
+    let reads_state = |side: &Expr| side.variables().iter().any(|id| signal(id).role == Role::State);
     for side in context.guard_sides().into_iter().filter(is_measured).filter(reads_state) {
-        let values = context.course.measure(&side, context.samples.traces);
+        let values = context.measured(&side);
         let (range, levels) = (bounds(&values), levels(&values, RELAY_LEVELS));
         let pairs =
             levels.iter().enumerate().flat_map(|(index, &high)| levels[..index].iter().map(move |&low| (low, high)));

@@ -23,7 +23,7 @@ impl Context<'_> {
         states.retain(|id| {
             definition.variables[*id].role == Role::State && definition.edges.iter().all(|edge| edge.reset.is_empty())
         });
-        states
+        if self.is_discrete() { Vec::new() } else { states }
     }
 }
 
@@ -38,7 +38,7 @@ fn add_self_loops(child: &mut Blueprint, clause: &[Inequality], reset: &Equation
 pub(super) fn jumps(context: &Context) -> Vec<Blueprint> {
     let mut children = Vec::new();
     for (id, sign) in context.unreset_states().into_iter().flat_map(|id| [(id, 1.0), (id, -1.0)]) {
-        let values = context.course.measure(&Expr::Var(id), context.samples.traces);
+        let values = context.measured(&Expr::Var(id));
         let range = bounds(&values);
         let spans = context.course.runs.iter().flat_map(|run| values[run.clone()].windows(JUMP_ROWS + 1));
         let ends = spans.map(|rows| (rows[0], rows[JUMP_ROWS]));
@@ -68,7 +68,7 @@ pub(super) fn walls(context: &Context) -> Vec<Blueprint> {
     const NEAR: f64 = 0.15;
     let wall = |id: VarId| {
         let speed = context.blueprint.definition.variables.derivative(id)?;
-        let values = context.course.measure(&Expr::Var(id), context.samples.traces);
+        let values = context.measured(&Expr::Var(id));
         let (range, rows) = (
             bounds(&values),
             context.course.runs.iter().flat_map(|run| values[run.clone()].windows(2 * JUMP_ROWS + 1)),

@@ -8,6 +8,7 @@ use crate::estimate::scales;
 use crate::estimate::shooting::{Engine, Interval, Settings};
 use crate::estimate::stage::{Fitter, Stage};
 use crate::learn::propose::blueprint::{Blueprint, is_learned};
+use crate::model::Timing;
 use crate::numeric::mean;
 use crate::numeric::solver::Stop;
 use crate::simulate::RunState;
@@ -91,10 +92,19 @@ impl<'a> Bench<'a> {
         let values = blueprint.values();
         let improve = |fitter: &Fitter| {
             let mut stage = begin(fitter, &values);
-            fitter.improve(&mut stage, BRIEF);
+            self.improve(fitter, &mut stage, BRIEF);
             stage
         };
         self.note(blueprint, errors, improve)
+    }
+
+    /// Takes steps until `stop`. Guards that are only checked at rows give no derivatives, so those are scanned too.
+    pub fn improve(&self, fitter: &Fitter, stage: &mut Stage, stop: Stop) {
+        let automaton = fitter.engine.automaton;
+        if automaton.timing != Timing::Continuous && !automaton.edges.is_empty() {
+            fitter.refine(stage, &self.spans, true);
+        }
+        fitter.improve(stage, stop);
     }
 
     /// Writes the stage that `work` gives into the blueprint.

@@ -1,12 +1,13 @@
 //! What a model's errors and its size are worth against each other.
 
-use super::Search;
 use super::bench::{Bench, Fit};
 use super::modes::with_modes;
 use super::validate::Validation;
+use super::{FINEST, Search};
 use crate::Automaton;
 use crate::estimate::record::TOLERANCE_IN_SIGMAS;
 use crate::learn::propose::blueprint::Blueprint;
+use crate::model::Variables;
 use crate::numeric::{least_by, mean};
 
 /// Scores are logarithms of the error that is not noise, so each constant below is a share of that error.
@@ -14,7 +15,7 @@ use crate::numeric::{least_by, mean};
 pub(super) const CHANCE: f64 = 0.025;
 /// A parameter costs little, since held-out rows already show what it overfits.
 const PARAMETER: f64 = 0.02;
-/// A state has a free start in each interval, with which it can follow a disturbance.
+/// A state or a timer has a free start in each interval, with which it can follow a disturbance.
 const STATE: f64 = 0.04;
 /// A kink, a switch or a product is the best of hundreds that were tried on all rows, and extrapolates worse.
 const NONLINEARITY: f64 = 0.13;
@@ -74,7 +75,8 @@ impl Candidate {
 
 pub(super) fn price(blueprint: &Blueprint) -> f64 {
     let live = blueprint.live();
-    let states = blueprint.definition.variables.memory().into_iter().filter(|id| live[id.0]).count();
+    let states =
+        blueprint.definition.variables.memory().into_iter().chain([Variables::DWELL]).filter(|id| live[id.0]).count();
     PARAMETER * blueprint.size() as f64 + STATE * states as f64 + NONLINEARITY * blueprint.nonlinearities() as f64
 }
 
@@ -120,10 +122,8 @@ impl Search<'_> {
 
     fn is_enough(&self, fit: &Fit) -> bool {
         let tolerated = self.bench.samples.signals.iter().zip(&fit.errors).all(|(signal, error)| {
-            self.spec
-                .tolerance
-                .iter()
-                .any(|(id, tolerance)| *id == signal.id && TOLERANCE_IN_SIGMAS * error <= *tolerance)
+            let stated = self.spec.tolerance.iter().find(|(id, _)| *id == signal.id);
+            *error <= stated.map_or(FINEST * signal.size, |(_, tolerance)| tolerance / TOLERANCE_IN_SIGMAS)
         });
         tolerated || self.bench.with(&fit.blueprint, &[], |fitter| fitter.is_at_noise(&fit.stage.solution))
     }

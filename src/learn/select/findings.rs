@@ -2,6 +2,7 @@
 
 use super::finish::Grown;
 use crate::Spec;
+use crate::expr::Parameter;
 use crate::learn::findings::{FEW_SWITCHES, Findings, WeakEdge, missed_tolerances};
 use crate::learn::prepare::Data;
 use crate::model::{Edge, LocationId};
@@ -35,7 +36,24 @@ impl Findings {
                     .into(),
             );
         }
+        findings.advice.extend(automaton.parameters.iter().filter_map(|parameter| doubt(parameter)));
         findings.advice.extend(findings.lacks_data(automaton));
         findings
+    }
+}
+
+/// Why a fitted parameter of the spec can't be taken at its value.
+fn doubt(parameter: &Parameter) -> Option<String> {
+    let Parameter { name, value, low, high, standard_error, fixed, .. } = parameter;
+    if *fixed {
+        None
+    } else if standard_error.is_none_or(|error| error > value.abs()) {
+        Some(format!(
+            "The traces do not determine `{name}`: they hardly depend on it, or other terms make up for it. Make it \
+             a `constant`, or add traces."
+        ))
+    } else {
+        (value <= low || value >= high)
+            .then(|| format!("`{name}` ended on its bound, and its best value lies beyond it."))
     }
 }

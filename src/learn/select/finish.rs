@@ -15,7 +15,7 @@ use crate::learn::prepare::Data;
 use crate::learn::{Findings, HeldOut, Learned, Segment, Size};
 use crate::numeric::solver::Stop;
 use crate::numeric::{least_by, mean};
-use crate::{Automaton, Result, Spec};
+use crate::{Automaton, Error, Result, Spec};
 
 /// Beyond this many rows, the standard errors are small enough for any use.
 const FINAL_ROWS: usize = 30_000;
@@ -23,6 +23,8 @@ const FINAL_ROWS: usize = 30_000;
 const FINAL: Stop = Stop { steps: 20, gain: 1e-3, chance: 0.5 };
 /// What makes a covariance exist where the rows leave a direction open.
 const RIDGE: f64 = 1e-7;
+
+const DIVERGES: &str = "the runs of the best model do not stay finite; check the spec's formulas, guesses and bounds";
 
 /// The result of the search.
 pub(in crate::learn) struct Grown {
@@ -65,14 +67,16 @@ pub(super) fn finish(data: &Data, search: &Bench, best: &Candidate, pool: &[Cand
     bench.settings = Settings::for_noise(bench.samples.noise_share());
     let Fit { mut blueprint, mut stage, errors } = fit;
     blueprint.definition.period = crate::expr::rounded(bench.samples.spacing, 12);
-    let (definition, covariance) = bench.with(&blueprint, &errors, |fitter| {
-        stage.solution = fitter.solve(&stage.intervals, |solver| {
-            solver.begin(stage.solution.parameters.clone(), stage.solution.starts.clone())
-        });
-        fitter.improve(&mut stage, FINAL);
-        let fitter = Fitter { samples: &bench.samples, ..*fitter };
-        (fitter.record(&stage, &[]), covariance(&fitter, &stage))
-    });
+    let (definition, covariance) = bench
+        .with(&blueprint, &errors, |fitter| {
+            stage.solution = fitter.solve(&stage.intervals, |solver| {
+                solver.begin(stage.solution.parameters.clone(), stage.solution.starts.clone())
+            });
+            bench.improve(fitter, &mut stage, FINAL);
+            let fitter = Fitter { samples: &bench.samples, ..*fitter };
+            fitter.root_mean_squares(&stage).map(|_| (fitter.record(&stage, &[]), covariance(&fitter, &stage)))
+        })
+        .ok_or_else(|| Error::Learn { cause: DIVERGES.into() })?;
     blueprint.definition = definition;
     let mut definition = with_modes(&blueprint);
     with_numbers(&mut definition, &covariance);

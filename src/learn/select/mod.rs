@@ -29,6 +29,8 @@ use crate::{Automaton, Result, Spec};
 
 /// The search works on about this many rows. The winner is then fitted to all.
 const SEARCH_ROWS: usize = 3200;
+/// The search's rough runs and brief fits can't tell apart errors below this share of a signal's range.
+const FINEST: f64 = 1e-4;
 /// The rows times unknowns that all fits together may have. It is some ten seconds of one core.
 const BUDGET: usize = 400_000_000;
 /// The search ends after this many models in a row whose children are no better than the best.
@@ -50,7 +52,12 @@ struct Search<'a> {
 pub(super) fn grow(data: &Data, rival: Option<&Automaton>, progress: Progress) -> Result<Option<Grown>> {
     let (spec, thinned) = (&data.spec, thin(data));
     let traces = thinned.as_ref().unwrap_or(&data.traces);
-    let bench = Bench::new(Samples::new(traces, &spec.variables.measured()), SEARCH_ROWS);
+    let mut samples = Samples::new(traces, &spec.variables.measured());
+    for signal in &mut samples.signals {
+        signal.noise = signal.noise.max(FINEST * signal.size);
+        signal.least_scale = signal.noise;
+    }
+    let bench = Bench::new(samples, SEARCH_ROWS);
     log::info!("time scale {}, horizons {:?}", bench.samples.time_scale, bench.horizons);
     let search = Search { spec, folds: Folds::new(&bench, &spec.variables.inputs()), bench };
     let (pool, rival) = (search.pool(progress), rival.map(|rival| search.rival(rival)));

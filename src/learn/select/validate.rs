@@ -27,8 +27,8 @@ const WARMUP_ROWS: [usize; 2] = [16, 48];
 const REFIT: Stop = Stop { steps: 1, gain: 0.01, chance: 1.0 };
 /// The first part of a block is one in so many.
 const EARLY: usize = 4;
-/// A run that goes wild counts as erring by this many standard deviations of its signal.
-const WILD: f64 = 4.0;
+/// A run that goes wild counts as erring by this share of its signal's range.
+const WILD: f64 = 1.0;
 
 /// New traces may have inputs this many times as wide. A run on those has gone wild that many ranges from the trace.
 const STRETCH: f64 = 1.3;
@@ -121,7 +121,7 @@ impl Folds {
                     let heads = || blocks.iter().map(|block| &block[index][..block[index].len().div_ceil(parts)]);
                     let squares = |errors: &[f64]| {
                         let known = errors.iter().filter(|error| !error.is_nan());
-                        mean(known.map(|error| error * error)).min((WILD * signal.deviation).powi(2))
+                        mean(known.map(|error| error * error)).min((WILD * signal.size).powi(2))
                     };
                     let sum: f64 = heads().map(|errors| squares(errors) * errors.len() as f64).sum();
                     (sum / heads().map(<[f64]>::len).sum::<usize>() as f64).sqrt()
@@ -153,7 +153,7 @@ impl Folds {
                 .advance(&mut state, trace, last, block.rows.end - 1, record)
                 .is_ok()
         });
-        let wild = |signal: &Signal| vec![WILD * signal.deviation; block.rows.end - 1 - last];
+        let wild = |signal: &Signal| vec![WILD * signal.size; block.rows.end - 1 - last];
         if has_ended { errors } else { signals.iter().map(wild).collect() }
     }
 

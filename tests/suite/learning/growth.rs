@@ -126,3 +126,64 @@ fn symbolic_regression_beside_a_hidden_state_is_refused() {
     let error = try_learn(spec, &[heated_room()]).unwrap_err().to_string();
     assert!(error.contains("a `symbolic` flow can't be learned beside hidden signals"), "{error}");
 }
+
+#[test]
+fn thresholds_that_are_checked_at_rows_are_found_beside_a_formula() {
+    let mut model = Model::new("scanned", Timing::Sampled, 0.1);
+    let x = model.state("x", 19.0);
+    let [on, off] =
+        [("on", 3.1), ("off", 1.0)].map(|(name, heat)| model.location(name, [(x, affine(heat, [(-0.1, x)]))]));
+    model.edge(on, off, [vec![is(x, AtLeast, 22.0)]], []);
+    model.edge(off, on, [vec![is(x, AtMost, 18.0)]], []);
+    let spec = "state x\nparameter loss in 0.01 .. 1\nflow x' = loss*(10 - x) + linear { 1 }\nswitching sampled";
+    let automaton = learn(spec, &[model.record(&[19.0], 800).noisy(NOISE, &mut seeded(1))]).automaton;
+    assert_eq!(shape(&automaton), (2, 2, 2));
+    assert_parameter(&automaton, "loss", 0.1);
+}
+
+/// Two lags in a row, of which the first is hidden.
+fn two_lags() -> Recording {
+    let mut model = Model::new("lags", Timing::Continuous, 0.25);
+    let (x, h, u) = (model.state("x", 0.1), model.hidden("h", 0.3), model.input("u", true, steps));
+    model.location("only", [(x, affine(0.0, [(0.9, h), (-0.3, x)])), (h, affine(0.0, [(0.8, u), (-0.8, h)]))]);
+    recorded(&model.run(600))
+}
+
+#[test]
+fn a_hidden_state_with_listed_terms_gets_one_mode() {
+    let spec = "state x\nhidden h\ninput u held\nflow h' in linear { h, u }\nflow x' in linear { x, h }";
+    assert_eq!(shape(&grown(spec, &two_lags()).automaton), (1, 1, 0));
+}
+
+#[test]
+fn a_stated_formula_stays_beside_an_open_flow() {
+    let spec = "state x\nhidden h\ninput u held\nparameter lag in 0.5 .. 2\nflow h' = (u - h)/lag";
+    assert_parameter(&grown(spec, &two_lags()).automaton, "lag", 1.25);
+}
+
+#[test]
+fn exact_rows_of_a_dead_time_get_no_timer() {
+    let automaton = learn("state outlet\ninput valve held", &[recorded(&systems::pipe())]).automaton;
+    let times: Vec<f64> = automaton.variables.delayed().map(|(.., time)| time.eval(&[])).collect();
+    assert!(matches!(times[..], [time] if (time - 3.7).abs() < 1e-4) && automaton.edges.is_empty(), "{times:?}");
+}
+
+#[test]
+fn a_parameter_on_its_bound_or_left_open_is_named() {
+    let advice = |parameters: &str, gain: &str| {
+        let spec =
+            format!("state x\nhidden h\ninput u held\n{parameters}\nflow h' = 0.8*(u - h)\nflow x' = {gain}*h - 0.3*x");
+        learn(&spec, &[two_lags().noisy(NOISE, &mut seeded(1))]).findings.advice.join(" ")
+    };
+    assert!(advice("parameter g in 0.1 .. 0.8", "g").contains("`g` ended on its bound"));
+    assert!(advice("parameter g, k in 0.1 .. 5", "g*k").contains("do not determine `g`"));
+    assert_eq!(advice("parameter g in 0.1 .. 5", "g"), "");
+}
+
+#[test]
+fn a_formula_that_is_never_finite_and_a_blank_column_are_errors() {
+    let spec = "state x\nparameter g in 0.1 .. 10\nflow x' = g*log(-x - 50)";
+    assert!(try_learn(spec, &[two_lags()]).unwrap_err().to_string().contains("do not stay finite"));
+    let blank = two_lags().distorted(|_, _| f64::NAN);
+    assert!(try_learn(spec, &[blank]).unwrap_err().to_string().contains("`x` has no value in any row"));
+}
