@@ -6,12 +6,15 @@ use serde::Serialize;
 
 use super::Segment;
 use super::prepare::{Data, TOLERANCE_IN_SIGMAS};
-use crate::expr::{VarId, number, rounded};
-use crate::model::{Accuracy, Timing};
+use crate::expr::{Expr, VarId, number, rounded};
+use crate::model::{Accuracy, Role, Timing};
+use crate::numeric::{mean, spread};
 use crate::{Automaton, Spec, Trace};
 
 /// A guard that rests on fewer switches than this could be chance.
 pub(super) const FEW_SWITCHES: usize = 3;
+/// Real plants leave up to some tens of times the noise. This many means that exact data was given the wrong terms.
+pub(super) const GROSS_MISFIT: f64 = 100.0;
 /// With fewer rows than this for each coefficient, the coefficients are loose.
 const ROWS_A_COEFFICIENT: usize = 10;
 /// The places named for one kind of finding.
@@ -107,6 +110,7 @@ impl Findings {
             glitches: data.glitches,
             missing_cells: data.missing,
             free_run: automaton.accuracy.iter().filter_map(run).collect(),
+            advice: [missed_tolerances(data, automaton), collinear(data)].concat(),
             ..Self::default()
         }
     }
@@ -129,7 +133,42 @@ impl Findings {
     }
 }
 
-pub(super) fn missed_tolerances(data: &Data, automaton: &Automaton) -> Vec<String> {
+/// Names each input that is an affine function of a state or of another input, as under a controller.
+fn collinear(data: &Data) -> Vec<String> {
+    /// What is left of the input is then a hundredth of its spread, and mostly noise.
+    const CORRELATION: f64 = 0.99995;
+    /// Enough rows to tell that, from each trace.
+    const ROWS: usize = 200;
+    let variables = data.variables();
+    let inputs = variables.inputs();
+    let states = variables.measured().into_iter().filter(|id| variables[*id].role == Role::State);
+    let pairs = inputs.iter().enumerate().flat_map(|(index, &input)| {
+        states.clone().chain(inputs[..index].iter().copied()).map(move |other| (input, other))
+    });
+    let advise = |(input, other): (VarId, VarId)| {
+        let rows = data.traces.iter().flat_map(|trace| {
+            spread(trace.rows(), ROWS).map(move |row| (trace.column(other)[row], trace.column(input)[row]))
+        });
+        let points: Vec<(f64, f64)> = rows.filter(|(x, y)| x.is_finite() && y.is_finite()).collect();
+        let (x_mean, y_mean) = (mean(points.iter().map(|point| point.0)), mean(points.iter().map(|point| point.1)));
+        let moment = |of: fn(f64, f64) -> f64| mean(points.iter().map(|(x, y)| of(x - x_mean, y - y_mean)));
+        let (xx, xy, yy) = (moment(|x, _| x * x), moment(|x, y| x * y), moment(|_, y| y * y));
+        let varies = |variance: f64, id: VarId| variance > f64::EPSILON * data.sizes[id.0].powi(2);
+        (varies(xx, other) && varies(yy, input) && xy.abs() > CORRELATION * (xx * yy).sqrt()).then(|| {
+            let terms = [(y_mean - xy / xx * x_mean, Expr::Const(1.0)), (xy / xx, Expr::Var(other))];
+            let line = Expr::weighted_sum(terms.map(|(factor, term)| (rounded(factor, 3), term)));
+            format!(
+                "In these traces `{} = {}`, so the terms of the two can't be told apart, and their coefficients may \
+                 be far off. Add a trace in which they move apart.",
+                variables[input].name,
+                variables.print(&line)
+            )
+        })
+    };
+    pairs.filter_map(advise).take(EXAMPLES).collect()
+}
+
+fn missed_tolerances(data: &Data, automaton: &Automaton) -> Vec<String> {
     let mut advice = Vec::new();
     for accuracy in &automaton.accuracy {
         // A model's own tolerance is never below what a solver can keep to, though its runs may be.

@@ -3,7 +3,7 @@
 use super::oneshot::{self, Choice, orders};
 use super::prepare::Data;
 use super::{Learned, Progress, select};
-use crate::expr::Expr;
+use crate::expr::{Expr, VarId};
 use crate::model::{Role, Timing, Variables};
 use crate::spec::Domain;
 use crate::{Automaton, Error, Result, Spec, Trace};
@@ -27,7 +27,6 @@ pub(super) fn states_physics(spec: &Spec) -> bool {
 fn may_grow(spec: &Spec) -> bool {
     spec.flows.iter().all(|flow| matches!(flow.domain, Domain::Linear(_)))
         && spec.variables.measured().len() <= MOST_GROWN_SIGNALS
-        && spec.timing != Some(Timing::Discrete)
         && (spec.tolerance.is_empty() && spec.window.is_none() && spec.step.is_none())
 }
 
@@ -43,24 +42,27 @@ fn is_contrived(automaton: &Automaton) -> bool {
 pub(super) fn learn_all(spec: &Spec, traces: &[&Trace], progress: Progress) -> Result<Learned> {
     progress("estimating noise");
     let mut data = Data::new(spec, traces);
-    let (given, is_open) = (data.spec.clone(), spec.open.iter().any(|id| spec.variables[*id].role == Role::State));
+    let is_state = |id: &VarId| spec.variables[*id].role == Role::State;
+    let (given, is_open) = (data.spec.clone(), spec.timing != Some(Timing::Discrete) && spec.open.iter().any(is_state));
     let looped = if states_physics(spec) {
         None
     } else if is_open && may_grow(spec) && !spec.is_assumed && *spec.modes.start() <= 1 {
         orders::at_noise(&mut data, progress)?
-    } else if is_open && spec.timing != Some(Timing::Discrete) {
+    } else if is_open {
         Some(orders::search(&mut data, progress)?)
     } else {
         Some(oneshot::search(&mut data, progress)?)
     };
-    // Where the flows are open, switches may only imitate a dead time or a hidden state, however well they fit.
-    let is_doubted = |choice: &Choice| match choice.is_exact || choice.is_at_noise() {
+    // Switches may only imitate a dead time or a hidden state, or sort the noise, however well they fit.
+    let is_doubted = |choice: &Choice| match choice.is_settled() {
+        true if choice.has_strays() => !choice.is_exact,
         true => is_open && !spec.variables.inputs().is_empty() && is_contrived(choice.automaton()),
-        false => true,
+        false => spec.timing != Some(Timing::Discrete),
     };
     if looped.as_ref().is_none_or(|choice| may_grow(spec) && is_doubted(choice)) {
         let raised = data.set_spec(given);
-        if let Some(grown) = select::grow(&data, looped.as_ref().map(Choice::automaton), progress)? {
+        let rival = looped.as_ref().map(|choice| (choice.automaton(), choice.is_settled()));
+        if let Some(grown) = select::grow(&data, rival, progress)? {
             return grown.into_learned(spec, data);
         }
         data.set_spec(raised);

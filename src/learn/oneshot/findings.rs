@@ -1,15 +1,13 @@
 //! What a user should know of a model from the loop.
 
 use super::candidate::Candidate;
-use crate::learn::findings::{FEW_SWITCHES, Findings, Size, StraySwitches, WeakEdge, missed_tolerances};
+use crate::learn::findings::{FEW_SWITCHES, Findings, GROSS_MISFIT, Size, StraySwitches, WeakEdge};
 use crate::learn::prepare::Data;
 use crate::model::LocationId;
 use crate::{Spec, Trace};
 
 /// Flows that miss by this many times the noise lack something.
 const MISFIT: f64 = 3.0;
-/// Real plants leave up to some tens. This many means that exact data was given the wrong terms.
-const GROSS_MISFIT: f64 = 100.0;
 /// A free run that errs by this share of a signal's range is poor.
 const POOR_RUN: f64 = 0.05;
 /// Unexplained rows beyond this share deserve advice.
@@ -45,12 +43,12 @@ impl Findings {
             sizes,
             ..Self::of_model(spec, data, automaton, &best.segments)
         };
-        findings.advice = findings.advice(data, best);
+        findings.advice.extend(findings.advice(data, best));
         findings
     }
 
     fn advice(&self, data: &Data, best: &Candidate) -> Vec<String> {
-        let mut advice = missed_tolerances(data, &best.automaton);
+        let mut advice = Vec::new();
         let poor = self.free_run.is_empty() || self.free_run.iter().any(|(.., share)| *share > POOR_RUN);
         let is_beyond_noise = best
             .automaton

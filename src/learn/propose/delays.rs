@@ -23,8 +23,8 @@ pub(super) fn inputs(context: &Context) -> Vec<Idea> {
         let equations = context.blueprint.definition.modes.iter().flat_map(|mode| &mode.flow);
         let readers: Vec<VarId> =
             equations.filter(|each| each.value.variables().contains(&input)).map(|each| each.target).collect();
-        let slots: Vec<Slot> =
-            context.blueprint.open.iter().filter(|id| readers.contains(id)).map(|id| Slot::Flow(*id)).collect();
+        let mut slots = context.slots_for(&[Expr::Var(input)]);
+        slots.retain(|slot| matches!(slot, Slot::Flow(id) if readers.contains(id)));
         for &time in &times {
             let earlier = |&(trace, row): &(usize, usize)| {
                 let trace = &context.samples.traces[trace];

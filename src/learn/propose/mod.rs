@@ -7,6 +7,7 @@ mod delays;
 mod kinks;
 mod lags;
 mod relays;
+mod removals;
 mod resets;
 mod terms;
 
@@ -32,7 +33,7 @@ type Rebuilder = fn(&Context) -> Vec<Blueprint>;
 /// no longer say where that switch is.
 const SWITCHING: (&[Proposer], &[Rebuilder]) = (
     &[terms::nonlinear, terms::drag, terms::by_mode, kinks::kinks, kinks::limits, relays::steps, relays::relays],
-    &[resets::jumps, resets::walls],
+    &[resets::jumps, resets::walls, removals::switches],
 );
 /// Those that need runs as long as can be followed. In short ones, the free starts make up for what is lacking.
 const SMOOTH: (&[Proposer], &[Rebuilder]) = (

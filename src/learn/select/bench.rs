@@ -102,7 +102,10 @@ impl<'a> Bench<'a> {
     pub fn improve(&self, fitter: &Fitter, stage: &mut Stage, stop: Stop) {
         let automaton = fitter.engine.automaton;
         if automaton.timing != Timing::Continuous && !automaton.edges.is_empty() {
-            fitter.refine(stage, &self.spans, true);
+            // Each threshold is scanned with all else fixed, so it takes turns for flows and guards to agree.
+            const TURNS: usize = 3;
+            let fitter = Fitter { samples: &self.samples, ..*fitter };
+            (0..TURNS).for_each(|_| fitter.refine(stage, &self.spans, true));
         }
         fitter.improve(stage, stop);
     }

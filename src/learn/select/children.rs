@@ -10,13 +10,15 @@ use super::screen::Linearised;
 use crate::learn::propose::Context;
 use crate::learn::propose::blueprint::Blueprint;
 
-/// The ideas that are fitted for one model at each horizon, and the best of them that are then validated.
+/// The ideas that are fitted for one model on long runs, and on short ones. There, one step says little of what a
+/// switch will gain, so nearly every kind gets its turn. The best two of each are then validated.
 const FITTED: usize = 4;
+const FITTED_SHORT: usize = 6;
 const VALIDATED: usize = 2;
 /// An idea must promise this share of the cost. One step of Gauss-Newton can't be trusted to show more than that.
 const LEAST_GAIN: f64 = 0.02;
 const MOST_GAIN: f64 = 0.99;
-/// For its price, it must also promise this share of what the best one does.
+/// On long runs and for its price, it must also promise this share of what the best one does.
 const OF_BEST: f64 = 0.15;
 /// A brief fit shows about this share of what a piece will gain, so it pays that share of the price.
 const UNFINISHED: f64 = 0.5;
@@ -41,11 +43,13 @@ impl Search<'_> {
     fn fitted(&self, from: &Fit, short: &Fit, is_longest: bool) -> Vec<Fit> {
         let bench = &self.bench;
         let merit = |fit: &Fit| bench.excess(&fit.errors) + UNFINISHED * price(&fit.blueprint);
-        let fit = |child: Blueprint| {
-            // New edges change a run from its first switch on, so they begin on short runs, whose starts are sought anew.
-            let is_alike = child.definition.edges.len() == from.blueprint.definition.edges.len();
+        let fit = |(child, runs_as_before): (Blueprint, bool)| {
+            // Other switches change a run from the first on, so they begin on short runs, whose starts are sought anew.
+            let edges = child.definition.edges.len();
+            let is_alike = edges == from.blueprint.definition.edges.len() && (runs_as_before || edges == 0);
             let from = if is_alike { from } else { short };
-            let mut fit = bench.resume(child, from);
+            let is_smaller = child.definition.locations.len() < from.blueprint.definition.locations.len();
+            let mut fit = if is_smaller { bench.begin(child) } else { bench.resume(child, from) };
             if !is_alike {
                 fit = bench.at(&fit, fit.stage.horizon);
             }
@@ -60,15 +64,16 @@ impl Search<'_> {
         fitted.into_iter().map(|(_, fit)| fit).take(VALIDATED).collect()
     }
 
-    /// The most promising pieces for a model, as its runs at one horizon show them.
-    fn proposals(&self, fit: &Fit, is_shortest: bool, is_longest: bool) -> Vec<Blueprint> {
+    /// The most promising pieces for a model, as its runs at one horizon show them. With each goes whether the model
+    /// still runs as before.
+    fn proposals(&self, fit: &Fit, is_shortest: bool, is_longest: bool) -> Vec<(Blueprint, bool)> {
         let linearised = self.bench.with(&fit.blueprint, &fit.errors, |fitter| Linearised::new(fitter, &fit.stage));
         let (samples, course) = (&self.bench.samples, &linearised.course);
         if course.rows() == 0 {
             return Vec::new();
         }
         let context = Context { spec: self.spec, samples, blueprint: &fit.blueprint, course };
-        let (ideas, mut children) = context.propose(is_shortest, is_longest);
+        let (ideas, rebuilt) = context.propose(is_shortest, is_longest);
         let mut gains = linearised.gains(&ideas);
         gains.sort_by(|a, b| b.2.total_cmp(&a.2));
         let (mut kinds, mut promising) = (Vec::new(), Vec::new());
@@ -85,9 +90,8 @@ impl Search<'_> {
         }
         promising.sort_by(|a, b| b.0.total_cmp(&a.0));
         let least = promising.first().map_or(0.0, |(best, _)| (OF_BEST * best).min(*best));
-        children.extend(
-            promising.into_iter().take(FITTED).filter(|(promise, _)| *promise >= least).map(|(_, child)| child),
-        );
-        children
+        let best = promising.into_iter().take(if is_shortest { FITTED_SHORT } else { FITTED });
+        let best = best.filter(|(promise, _)| is_shortest || *promise >= least).map(|(_, child)| (child, true));
+        rebuilt.into_iter().map(|child| (child, false)).chain(best).collect()
     }
 }

@@ -3,9 +3,9 @@
 use super::finish::Grown;
 use crate::Spec;
 use crate::expr::Parameter;
-use crate::learn::findings::{FEW_SWITCHES, Findings, WeakEdge, missed_tolerances};
-use crate::learn::prepare::Data;
-use crate::model::{Edge, LocationId};
+use crate::learn::findings::{FEW_SWITCHES, Findings, GROSS_MISFIT, WeakEdge};
+use crate::learn::prepare::{Data, TOLERANCE_IN_SIGMAS};
+use crate::model::{Accuracy, Edge, LocationId};
 
 /// A held-out error of this share of the mean's leaves a tenth of the variance unexplained.
 const POOR_PREDICTION: f64 = 0.32;
@@ -27,12 +27,13 @@ impl Findings {
             sizes: sizes.clone(),
             ..Self::of_model(spec, data, automaton, segments)
         };
-        findings.advice = missed_tolerances(data, automaton);
         let is_poor = held_out.iter().any(|each| each.error > POOR_PREDICTION * each.mean);
-        if is_poor || findings.free_run.is_empty() {
+        let misses = |each: &Accuracy| each.tolerance > GROSS_MISFIT * TOLERANCE_IN_SIGMAS * each.noise;
+        let is_patchwork = spec.open.is_empty() && automaton.modes.len() > 1 && automaton.accuracy.iter().any(misses);
+        if is_poor || is_patchwork || findings.free_run.is_empty() {
             findings.advice.push(
-                "The model leaves much of the signals unexplained. Declare whatever else drives the system as an \
-                 `input`. If the spec lists terms, try more, a higher order, or no `flow` line."
+                "The model does not follow the traces closely. Declare whatever else drives the system as an `input`. \
+                 If the spec lists the flows, try more terms, a higher order, or no `flow` line."
                     .into(),
             );
         }

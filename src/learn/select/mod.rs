@@ -24,8 +24,10 @@ use super::prepare::{Data, thin};
 use super::propose::bases::bases;
 use super::propose::blueprint::Blueprint;
 use crate::estimate::samples::Samples;
-use crate::numeric::least_by;
-use crate::{Automaton, Result, Spec};
+use crate::expr::VarId;
+use crate::model::Timing;
+use crate::numeric::{least_by, median};
+use crate::{Automaton, Result, Spec, Trace};
 
 /// The search works on about this many rows. The winner is then fitted to all.
 const SEARCH_ROWS: usize = 3200;
@@ -48,24 +50,35 @@ struct Search<'a> {
 
 /// The model that predicts held-out rows best for its size.
 ///
-/// `None` if the `rival` is as good, or if no model has as many modes as the spec asks for.
-pub(super) fn grow(data: &Data, rival: Option<&Automaton>, progress: Progress) -> Result<Option<Grown>> {
+/// `None` if the `rival` is as good, or if no model has as many modes as the spec asks for. With a rival goes whether
+/// its flows leave only noise. Then so must the model that replaces it.
+pub(super) fn grow(data: &Data, rival: Option<(&Automaton, bool)>, progress: Progress) -> Result<Option<Grown>> {
     let (spec, thinned) = (&data.spec, thin(data));
     let traces = thinned.as_ref().unwrap_or(&data.traces);
     let mut samples = Samples::new(traces, &spec.variables.measured());
     for signal in &mut samples.signals {
-        signal.noise = signal.noise.max(FINEST * signal.size);
+        signal.noise = signal.noise.max(FINEST * signal.size).max(slip(spec, traces, signal.id));
         signal.least_scale = signal.noise;
     }
     let bench = Bench::new(samples, SEARCH_ROWS);
     log::info!("time scale {}, horizons {:?}", bench.samples.time_scale, bench.horizons);
     let search = Search { spec, folds: Folds::new(&bench, &spec.variables.inputs()), bench };
-    let (pool, rival) = (search.pool(progress), rival.map(|rival| search.rival(rival)));
-    let best = search.simplest(&pool).filter(|best| rival.is_none_or(|rival| best.beats(&rival)));
+    let pool = search.pool(progress);
+    let wins = |best: &&Candidate| {
+        rival.is_none_or(|(rival, is_settled)| (best.is_enough || !is_settled) && best.beats(&search.rival(rival)))
+    };
+    let best = search.simplest(&pool).filter(wins);
     let Some(best) = best else { return Ok(None) };
     progress("fitting the best model to all rows");
     log::info!("chosen after {} of work: {}", search.work(), best.fit.blueprint.pieces.join("; "));
     finish::finish(data, &search.bench, best, &pool).map(Some)
+}
+
+/// The error that sampled switching may leave in the right model. Where a run passes a threshold near a check, the
+/// least change puts its switch a row off, and the signal by about what it moves in a row.
+fn slip(spec: &Spec, traces: &[Trace], id: VarId) -> f64 {
+    let moves = traces.iter().flat_map(|trace| trace.column(id).windows(2)).map(|pair| (pair[1] - pair[0]).abs());
+    if spec.timing == Some(Timing::Sampled) { median(moves).unwrap_or(0.0) } else { 0.0 }
 }
 
 impl Search<'_> {

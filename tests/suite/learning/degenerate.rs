@@ -52,7 +52,7 @@ fn a_stub_among_good_traces_does_no_harm() {
 
 #[test]
 fn a_state_with_no_samples_is_refused() {
-    assert_refused(FIRST_ORDER, &[Recording::of([f64::NAN; 50])], "missing");
+    assert_refused(FIRST_ORDER, &[Recording::of([f64::NAN; 50])], "`x` has no value in any row");
 }
 
 #[test]

@@ -187,3 +187,45 @@ fn a_formula_that_is_never_finite_and_a_blank_column_are_errors() {
     let blank = two_lags().distorted(|_, _| f64::NAN);
     assert!(try_learn(spec, &[blank]).unwrap_err().to_string().contains("`x` has no value in any row"));
 }
+
+#[test]
+fn a_dead_time_is_found_under_listed_terms() {
+    let automaton = grown("state outlet\ninput valve held\nflow outlet' in matrix", &uneven_pipe()).automaton;
+    let times: Vec<f64> = automaton.variables.delayed().map(|(.., time)| time.eval(&[])).collect();
+    assert!(matches!(times[..], [time] if (time - 4.0).abs() < 0.05) && automaton.edges.is_empty(), "{times:?}");
+}
+
+/// A lag whose input arrives late, and steps at no fixed period.
+fn uneven_pipe() -> Recording {
+    let mut model = Model::new("pipe", Timing::Continuous, 0.5);
+    let outlet = model.state("outlet", 0.0);
+    let valve = model.input("valve", true, |time| steps(time / 2.0 + 3.0 * (0.11 * time).sin()));
+    let arrived = model.delayed(valve, systems::num(4.0));
+    model.location("only", [(outlet, affine(0.0, [(0.2, arrived), (-0.1, outlet)]))]);
+    recorded(&model.run(700))
+}
+
+#[test]
+fn noise_in_past_samples_makes_no_second_mode() {
+    for seed in 0..4 {
+        let (mut random, mut past) = (seeded(seed), [0.0; 2]);
+        let input: Vec<f64> = (0..1500).map(|row| steps(row as f64 / 2.0)).collect();
+        let mut step = |drive: &f64| {
+            let now = past[0];
+            past = [1.5 * past[0] - 0.7 * past[1] + 0.2 * drive, now];
+            now + 0.02 * normal(&mut random)
+        };
+        let recording =
+            Recording { inputs: vec![("u".into(), input.clone())], ..Recording::of(input.iter().map(&mut step)) };
+        let spec = "state x\ninput u held\nflow x[k] in linear { 1, x[k-1], x[k-2], u[k-1] }";
+        assert_eq!(shape(&learn(spec, &[recording]).automaton), (1, 1, 0));
+    }
+}
+
+#[test]
+fn an_input_that_follows_a_state_is_named() {
+    let mut recording = Recording::of((0..200).map(|row| 4.0 + (-0.03 * f64::from(row)).exp()));
+    recording.inputs.push(("u".into(), recording.measured[0].1.iter().map(|x| 15.0 - 3.0 * x).collect()));
+    let advice = learn("state x\ninput u\nflow x' in matrix", &[recording]).findings.advice;
+    assert!(advice[0].contains("`u = 15 - 3*x`"), "{advice:?}");
+}

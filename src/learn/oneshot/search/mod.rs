@@ -40,8 +40,13 @@ pub(in crate::learn) struct Choice {
 
 impl Choice {
     /// Whether its flows leave nothing but noise, whether or not guards explain all switches.
-    pub fn is_at_noise(&self) -> bool {
-        self.best.at_noise || self.best.flows_at_noise
+    pub fn is_settled(&self) -> bool {
+        self.is_exact || self.best.at_noise || self.best.flows_at_noise
+    }
+
+    /// Whether no guard explains some of its switches.
+    pub fn has_strays(&self) -> bool {
+        !self.best.structure.unexplained.is_empty()
     }
 
     pub fn automaton(&self) -> &Automaton {
