@@ -92,22 +92,21 @@ impl<'a> Bench<'a> {
         let values = blueprint.values();
         let improve = |fitter: &Fitter| {
             let mut stage = begin(fitter, &values);
-            self.improve(fitter, &mut stage, BRIEF);
+            self.improve(fitter, &mut stage);
             stage
         };
         self.note(blueprint, errors, improve)
     }
 
-    /// Takes steps until `stop`. Guards that are only checked at rows give no derivatives, so those are scanned too.
-    pub fn improve(&self, fitter: &Fitter, stage: &mut Stage, stop: Stop) {
-        let automaton = fitter.engine.automaton;
-        if automaton.timing != Timing::Continuous && !automaton.edges.is_empty() {
+    /// Takes a few steps, and scans the thresholds that steps can't move.
+    fn improve(&self, fitter: &Fitter, stage: &mut Stage) {
+        if has_flat_guards(fitter.engine.automaton) {
             // Each threshold is scanned with all else fixed, so it takes turns for flows and guards to agree.
             const TURNS: usize = 3;
             let fitter = Fitter { samples: &self.samples, ..*fitter };
             (0..TURNS).for_each(|_| fitter.refine(stage, &self.spans, true));
         }
-        fitter.improve(stage, stop);
+        fitter.improve(stage, BRIEF);
     }
 
     /// Writes the stage that `work` gives into the blueprint.
@@ -239,6 +238,11 @@ impl<'a> Bench<'a> {
         let each = errors.iter().zip(&self.samples.signals);
         mean(each.map(|(error, signal)| 0.5 * (((error / signal.noise).powi(2) - 1.0).max(0.0) + NEGLIGIBLE).ln()))
     }
+}
+
+/// Whether a model has guards that are only checked at rows, whose thresholds so have no derivatives.
+pub(super) fn has_flat_guards(automaton: &Automaton) -> bool {
+    automaton.timing != Timing::Continuous && !automaton.edges.is_empty()
 }
 
 fn active(blueprint: &Blueprint, free: &[usize]) -> Vec<usize> {

@@ -2,7 +2,7 @@
 
 use nalgebra::DMatrix;
 
-use super::bench::{Bench, Fit};
+use super::bench::{Bench, Fit, has_flat_guards};
 use super::candidate::Candidate;
 use super::modes::{tidy, with_modes};
 use super::numbers::{Covariance, with_numbers};
@@ -72,8 +72,12 @@ pub(super) fn finish(data: &Data, search: &Bench, best: &Candidate, pool: &[Cand
             stage.solution = fitter.solve(&stage.intervals, |solver| {
                 solver.begin(stage.solution.parameters.clone(), stage.solution.starts.clone())
             });
-            bench.improve(fitter, &mut stage, FINAL);
+            fitter.improve(&mut stage, FINAL);
             let fitter = Fitter { samples: &bench.samples, ..*fitter };
+            if has_flat_guards(fitter.engine.automaton) {
+                // Such guards and wrong flows hold each other in place, so the whole search of `fit` has its turn.
+                stage = fitter.search(&fitter, &stage.solution.parameters, &[]).0;
+            }
             fitter.root_mean_squares(&stage).map(|_| (fitter.record(&stage, &[]), covariance(&fitter, &stage)))
         })
         .ok_or_else(|| Error::Learn { cause: DIVERGES.into() })?;
