@@ -169,7 +169,7 @@ impl Definition {
     pub(crate) fn variable_notes(&self, terms: &[VarId]) -> Vec<String> {
         let note = |(id, variable): (VarId, &Variable)| match (&variable.column, variable.role, &variable.delay) {
             (Some(column), ..) if *column != variable.name => {
-                Some(format!("{} is the column {column:?}", variable.name))
+                Some(format!("{} is the column \"{}\"", variable.name, column.replace(char::is_control, " ")))
             }
             (_, Role::Delayed { of }, Some(time)) => {
                 let named =
