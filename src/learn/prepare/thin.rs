@@ -2,7 +2,7 @@
 //!
 //! Averaging turns quantisation and ringing into nearly white noise, and makes each trial of a model cheap.
 
-use super::Data;
+use super::{Data, Noise};
 use crate::Trace;
 use crate::expr::VarId;
 use crate::model::{Role, Timing};
@@ -71,11 +71,25 @@ pub(in crate::learn) fn thin(data: &Data) -> Option<Vec<Trace>> {
     /// The search for a model's structure needs this many rows in all, and that many in a time scale.
     const ENOUGH_ROWS: usize = 1200;
     const ENOUGH_A_TIME_SCALE: usize = 16;
+    /// Averages that look this many times noisier than the rows have lost a quick cycle, such as a relay's ripple,
+    /// unless it is all below that share of the range.
+    const ROUGHER: f64 = 2.0;
+    const UNSEEN: f64 = 1e-3;
     let factor = (data.rows() / ENOUGH_ROWS).min(data.time_scale() / ENOUGH_A_TIME_SCALE);
     let is_continuous = data.spec.timing.is_none_or(|timing| timing == Timing::Continuous);
-    (factor > 1 && is_continuous && data.traces.iter().all(|trace| trace.rows() > 0)).then(|| {
+    (is_continuous && data.traces.iter().all(|trace| trace.rows() > 0)).then_some(())?;
+    let thinned = |factor: usize| {
         data.traces.iter().map(|trace| averaged(data, trace, &kept_rows(data, trace, factor), factor)).collect()
-    })
+    };
+    let keeps_shape = |traces: &Vec<Trace>| {
+        let is_calm = |id: &VarId| {
+            let noise = Noise::estimate(&traces.iter().collect::<Vec<_>>(), *id).absolute;
+            noise <= (ROUGHER * data.noise[id.0].absolute).max(UNSEEN * data.sizes[id.0])
+        };
+        data.variables().measured().iter().all(is_calm)
+    };
+    let factors = std::iter::successors(Some(factor), |factor| Some(factor / 2)).take_while(|factor| *factor > 1);
+    factors.map(thinned).find(keeps_shape)
 }
 
 /// The first and the last row, each step of a held input, and rows about `factor` apart between those.

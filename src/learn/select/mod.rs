@@ -39,6 +39,8 @@ const BUDGET: usize = 400_000_000;
 const PATIENCE: usize = 3;
 /// The first values that are tried for the parameters of a spec.
 const TRIES: usize = 8;
+/// The tolerances of two models that both leave only noise are within this factor.
+const AS_TIGHT: f64 = 1.5;
 /// Two routes to one model end with scores this near.
 const SAME_SCORE: f64 = 0.01;
 
@@ -71,7 +73,15 @@ pub(super) fn grow(data: &Data, rival: Option<(&Automaton, bool)>, progress: Pro
     let Some(best) = best else { return Ok(None) };
     progress("fitting the best model to all rows");
     log::info!("chosen after {} of work: {}", search.work(), best.fit.blueprint.pieces.join("; "));
-    finish::finish(data, &search.bench, best, &pool).map(Some)
+    let grown = finish::finish(data, &search.bench, best, &pool)?;
+    // The search saw averages of some of the rows, so on noisy rows its verdict must hold for all of them.
+    let falls_short = |(rival, _): (&Automaton, bool)| {
+        grown.automaton.accuracy.iter().zip(&rival.accuracy).any(|(new, old)| {
+            old.tolerance > FINEST * data.sizes[old.signal.0] && new.tolerance > AS_TIGHT * old.tolerance
+        })
+    };
+    let is_worse = rival.filter(|(_, is_settled)| *is_settled).is_some_and(falls_short);
+    Ok((!is_worse).then_some(grown))
 }
 
 /// The error that sampled switching may leave in the right model. Where a run passes a threshold near a check, the
